@@ -1,0 +1,1 @@
+"""Pallas Mosaic GPU kernels. Only `selection` is cheap to import."""
