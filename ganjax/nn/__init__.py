@@ -1,0 +1,1 @@
+"""Layers, resampling and execution settings that the systems share."""

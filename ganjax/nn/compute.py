@@ -1,0 +1,68 @@
+"""Where, and at what precision, networks compute.
+
+Parameters and networks are the same everywhere. What differs between machines is in `Compute`, which
+layers read while they are traced. It is part of `jit`'s cache key, so a change recompiles.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import jax
+
+from ganjax.kernels import selection
+
+Precision = Literal["auto", "bfloat16", "float32"]
+
+# Launching a step as one CUDA graph, loops and convolutions included, saves 15 to 18% on small work.
+CUDA_GRAPHS = {
+    "xla_gpu_enable_command_buffer": (
+        "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,WHILE,DYNAMIC_SLICE_FUSION"
+    ),
+    "xla_gpu_graph_min_graph_size": 1,
+    "xla_gpu_command_buffer_unroll_loops": True,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Compute:
+    platform: str
+    """"cpu", "gpu" or "tpu"."""
+    dtype: Literal["bfloat16", "float32"]
+    kernels: bool = False
+    """Whether networks that have fused kernels use them."""
+
+    @classmethod
+    def choose(cls, precision: Precision = "auto", *, precise_data: bool = False) -> "Compute":
+        """The fastest sound choice here: bfloat16 on accelerators, unless the data has more than 8 bits."""
+        platform = jax.default_backend()
+        if precision == "auto":
+            precision = "float32" if platform == "cpu" or precise_data else "bfloat16"
+        return cls(platform, precision, kernels=precision == "bfloat16" and selection.obstacle() is None)
+
+
+_chosen = jax.make_user_context(None)
+
+
+def current() -> Compute:
+    """The innermost choice made with `using`, or else this machine's default."""
+    return _chosen.value or Compute.choose()
+
+
+@contextlib.contextmanager
+def using(compute: Compute) -> Iterator[None]:
+    """Makes the networks called in this block, on this thread, compute as given."""
+    with _chosen(compute):
+        yield
+
+
+def default(*, precise_data: bool) -> Compute:
+    """The caller's choice if there is one, or else the default for such data."""
+    return _chosen.value or Compute.choose(precise_data=precise_data)
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` with this machine's tuned compiler options. For outermost functions only."""
+    tuned = CUDA_GRAPHS if jax.default_backend() == "gpu" else None
+    return jax.jit(function, compiler_options=tuned, **options)

@@ -1,0 +1,106 @@
+"""Convolutions and pixel rearrangements on (batch, height, width, channels) arrays."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from ganjax.nn import compute
+
+
+def conv(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, stride: int = 1) -> jax.Array:
+    """Convolution with a (height, width, in, out) kernel at the current precision.
+
+    Zero padding is PyTorch's usual `(size - 1) // 2` on every side.
+    """
+    setting = compute.current()
+    x, kernel = x.astype(setting.dtype), kernel.astype(setting.dtype)
+    if setting.platform == "cpu" and stride == 1 and kernel.shape[:2] == (3, 3):
+        y = _cpu_conv(x, kernel)
+    else:
+        y = _xla_conv(x, kernel, stride)
+    return y if bias is None else y + bias.astype(y.dtype)
+
+
+def mirror(kernel: jax.Array) -> jax.Array:
+    """The kernel that carries a convolution's gradient from its output back to its input."""
+    return kernel[::-1, ::-1].swapaxes(2, 3)
+
+
+def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
+    """The gradient of a 3x3 kernel, given the convolution's input and its output's gradient."""
+    (_, height, width, inputs), outputs = x.shape, dy.shape[-1]
+    if compute.current().platform != "cpu":
+        kernel = jax.ShapeDtypeStruct((3, 3, inputs, outputs), x.dtype)
+        return jax.linear_transpose(lambda k: _xla_conv(x, k), kernel)(dy)[0]
+    # Three row shifts of one operand times three column shifts of the other give all nine taps.
+    x = jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0)))
+    dy = jnp.pad(dy, ((0, 0), (0, 0), (1, 1), (0, 0)))
+    rows = jnp.concatenate([x[:, i : i + height] for i in (0, 1, 2)], -1).reshape(-1, 3 * inputs)
+    columns = jnp.concatenate([dy[:, :, i : i + width] for i in (2, 1, 0)], -1).reshape(-1, 3 * outputs)
+    return (rows.T @ columns).reshape(3, inputs, 3, outputs).swapaxes(1, 2)
+
+
+def _xla_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, margin: int | None = None) -> jax.Array:
+    margin = (len(kernel) - 1) // 2 if margin is None else margin
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride, stride),
+        [(margin, margin)] * 2,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        precision="highest" if x.dtype == jnp.float32 else None,  # accelerators would drop 13 bits or more
+    )
+
+
+@jax.custom_vjp
+def _cpu_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A 3x3 convolution whose gradient avoids XLA's, which is slow on a CPU and far slower in a loop."""
+    return _xla_conv(x, kernel)
+
+
+_cpu_conv.defvjp(
+    lambda x, kernel: (_cpu_conv(x, kernel), (x, kernel)),
+    lambda saved, dy: (_cpu_conv(dy, mirror(saved[1])), kernel_gradient(saved[0], dy)),
+)
+
+
+def enlarging_conv(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, scale: int) -> jax.Array:
+    """`conv(nearest(x, scale), kernel, bias)` for a 3x3 kernel.
+
+    When doubling, an output pixel sees only 2x2 input pixels, so four 2x2 kernels on the small picture do
+    the job with 2.25 times fewer operations.
+    """
+    if scale != 2:
+        return conv(nearest(x, scale), kernel, bias)
+    merge = jnp.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], kernel.dtype)  # phase, new tap, tap
+    phases = jnp.einsum("pay,qbx,yxio->abipqo", merge, merge, kernel, precision="highest")
+    dtype = compute.current().dtype
+    y = _xla_conv(x.astype(dtype), phases.reshape(2, 2, x.shape[-1], -1).astype(dtype), margin=1)
+    n, height, width, _ = y.shape
+    y = y.reshape(n, height, width, 2, 2, -1).swapaxes(2, 3).reshape(n, 2 * height, 2 * width, -1)
+    y = y[:, 1:-1, 1:-1]
+    return y if bias is None else y + bias.astype(dtype)
+
+
+def leaky_relu(x: jax.Array, slope: float | jax.Array = 0.2) -> jax.Array:
+    """Leaky ReLU, or PReLU if there is a slope for each channel. Its gradient at 0 is PyTorch's."""
+    return jnp.where(x > 0, x, x * jnp.asarray(slope, x.dtype))
+
+
+def nearest(x: jax.Array, scale: int) -> jax.Array:
+    """Repeats each pixel `scale` times in both directions."""
+    return x.repeat(scale, -3).repeat(scale, -2)
+
+
+def pixel_shuffle(x: jax.Array, scale: int) -> jax.Array:
+    """Moves channel `c * scale**2 + dy * scale + dx` to offset (dy, dx) of channel c, as PyTorch does."""
+    n, height, width, _ = x.shape
+    x = x.reshape(n, height, width, -1, scale, scale).transpose(0, 1, 4, 2, 5, 3)
+    return x.reshape(n, height * scale, width * scale, -1)
+
+
+def pixel_unshuffle(x: jax.Array, scale: int) -> jax.Array:
+    """The inverse of `pixel_shuffle`."""
+    n, height, width, channels = x.shape
+    x = x.reshape(n, height // scale, scale, width // scale, scale, channels).transpose(0, 1, 3, 5, 2, 4)
+    return x.reshape(n, height // scale, width // scale, -1)
