@@ -1,0 +1,62 @@
+"""Each kernel on its own: its schedule, that it lowers, and on a GPU that it matches its definition."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from ganjax.kernels.convolution import Place, convolve, pack, pack_mask
+from ganjax.kernels.planes import DTYPE, PLANE
+from ganjax.kernels.schedule import Layer
+from ganjax.kernels.weight_gradient import correlate
+from tests.kernels import emulation
+from tests.kernels.support import error, lowers
+
+LAYERS = {
+    "activated": Layer(3, 32, activated=True, backwards=True),
+    "gated": Layer(2, 96, gated=True, in_place=True),
+    "skips": Layer(6, 64, skips=2, residual_scale=0.3, in_place=True),
+    "exact": Layer(1, 75, exact=True),
+}
+# One pixel; ragged tiles; and enough tiles that every ring wraps many times.
+IMAGES = [(1, 1, 1), (3, 37, 23), (2, 301, 517)]
+
+
+def operands(layer, images):
+    rng = np.random.default_rng(0)
+    source, gates = jnp.asarray(rng.standard_normal((2, 9, *images, PLANE), np.float32), DTYPE)
+    kernel = rng.normal(0, 0.05, (2, 3, 3, layer.inputs * PLANE, layer.outputs))
+    bank = pack(layer, jnp.asarray(kernel), *jnp.asarray(rng.normal(size=(2, 2, layer.outputs))))
+    target = 7 - layer.outputs // 96 if layer.in_place else 0
+    second = Place(len(bank.weights) // 2, len(bank.biases) // 2, source=1, target=target, side=4)
+    mask = rng.random((*images, 1)) < 0.9
+    return source, bank, jnp.array([Place(), second]), jnp.int32(1), pack_mask(mask), gates
+
+
+@lowers
+@pytest.mark.parametrize("name", ["exact", "skips"])
+def test_the_largest_tiles_lower_for_cuda(name):
+    layer = LAYERS[name]
+    source, *rest, _, _ = operands(layer, (1, 1, 1))
+    source = jax.ShapeDtypeStruct((len(source), 1, 1080, 1920, PLANE), DTYPE)
+    assert "mosaic_gpu" in convolve.trace(layer, source, *rest).lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LAYERS)
+def test_convolution_matches_its_definition(name):
+    layer = LAYERS[name]
+    for images in IMAGES:
+        inputs = operands(layer, images)
+        want = jax.jit(emulation.convolve, static_argnums=0)(layer, *inputs)
+        # Sums in another order differ in float32's last bits, which rarely moves a bfloat16.
+        assert error(convolve(layer, *inputs), want) < (1e-5 if layer.exact else 3e-4), images
+
+
+@pytest.mark.gpu
+def test_correlation_matches_its_definition():
+    jobs = jnp.array([[0, 0], [1, 3], [4, 4]])  # the last reads one plane past each end
+    for images in IMAGES:
+        planes = np.random.default_rng(0).standard_normal((2, 5, *images, PLANE), np.float32)
+        inputs = *jnp.asarray(planes, DTYPE), jobs
+        assert error(correlate(*inputs), jax.jit(emulation.correlate)(*inputs)) < 1e-4, images
