@@ -23,18 +23,17 @@ from ganjax.kernels.schedule import TAPS, TILE_COLUMNS, TILE_ROWS, Layer, Schedu
 
 
 class Bank(NamedTuple):
-    """The parameters of any number of layers, end to end, in the order the kernel reads them."""
+    """The parameters of a stack of like layers, in the order the kernel reads them."""
 
-    weights: jax.Array  # (rows, 32): by layer, group of outputs, input plane, tap and output channel
-    biases: jax.Array  # (channels,) float32
-    slopes: jax.Array  # (channels,) float32, of the activation below zero
+    weights: jax.Array  # (layers, groups, input planes, 9 * group / 8, 8, 32): by tap, output and input
+    biases: jax.Array  # (layers, groups, group), float32
+    slopes: jax.Array  # the same, of the activation below zero
 
 
 class Place(NamedTuple):
-    """Where one launch finds its operands. A table of these lets one compiled kernel serve every block."""
+    """Where a launch finds its operands. As these are data, one compiled kernel serves every dense block."""
 
-    weights: Any = 0  # first row in the bank
-    channel: Any = 0  # first bias and slope in the bank
+    layer: Any = 0  # in the bank
     source: Any = 0  # first input plane, which is also the first skip connection
     target: Any = 0  # first output plane
     side: Any = 0  # first plane of the second skip connection, or of the gates
@@ -42,14 +41,16 @@ class Place(NamedTuple):
 
 def pack(layer: Layer, kernel: jax.Array, bias: jax.Array | None, slope: jax.Array | float) -> Bank:
     """The bank of kernels (..., 3, 3, I, O) with biases and slopes (..., O); leading axes count layers."""
-    channels = (*kernel.shape[:-4], kernel.shape[-1])
-    biases, slopes = (
-        pad_to_multiple(jnp.broadcast_to(jnp.asarray(vector, jnp.float32), channels), layer.group).ravel()
-        for vector in (0.0 if bias is None else bias, slope)
-    )
-    kernel = pad_to_multiple(pad_to_multiple(kernel.astype(DTYPE), layer.group), PLANE, axis=-2)
-    kernel = kernel.reshape(-1, TAPS, layer.inputs, PLANE, layer.groups, layer.group)
-    return Bank(kernel.transpose(0, 4, 2, 1, 5, 3).reshape(-1, PLANE), biases, slopes)
+
+    def grouped(vector: jax.Array | float) -> jax.Array:
+        vector = jnp.broadcast_to(jnp.asarray(vector, jnp.float32), (*kernel.shape[:-4], layer.outputs))
+        return pad_to_multiple(vector, layer.group).reshape(-1, layer.groups, layer.group)
+
+    weights = pad_to_multiple(pad_to_multiple(kernel.astype(DTYPE), layer.group), PLANE, axis=-2)
+    weights = weights.reshape(-1, TAPS, layer.inputs, PLANE, layer.groups, layer.group)
+    weights = weights.transpose(0, 4, 2, 1, 5, 3)
+    weights = weights.reshape(*weights.shape[:3], -1, PATCH, PLANE)
+    return Bank(weights, grouped(0.0 if bias is None else bias), grouped(slope))
 
 
 def pack_mask(mask: jax.Array | None) -> jax.Array | None:
@@ -72,24 +73,21 @@ def convolve(
     mask: jax.Array | None = None,
     gates: jax.Array | None = None,
 ) -> jax.Array:
-    """Apply `layer` at the place `places[step]`, where `places` is an int32 table of `Place` rows.
+    """Apply `layer` at the `Place` whose fields are `places[0] + step * places[1]`.
 
     `source` and `gates` are planes (P, N, H, W, 32). The result is `source` with the target planes
     overwritten if the layer works in place, and otherwise a new array of the output planes. With a mask
     from `pack_mask`, the output is zero wherever the mask is false.
     """
     plan = schedule(layer, source.shape[1:4])
-    outputs = (layer.groups * layer.group // layer.plane, *source.shape[1:4], layer.plane)
+    outputs = (layer.groups * layer.planes, *source.shape[1:4], layer.plane)
     buffer = jax.new_ref(source) if layer.in_place else None
-    staging = (plan.consumers, layer.group // layer.plane, plan.tiles.rows, PATCH)
+    staging = (plan.consumers, layer.planes, plan.tiles.rows, PATCH)
 
     def convolution(operands: tuple[Ref, ...], targets: list[Ref], *scratch: Ref) -> None:
         source, bank, places, step, mask, gates = operands
         source, target = (buffer, buffer) if layer.in_place else (source, *targets)
-        if layer.settled is None:
-            _await_previous_kernel()
-        row = step[0]
-        place = Place(*(places[row, field] for field in range(len(Place._fields))))
+        place = Place(*(places[0, i] + step[0] * places[1, i] for i in range(len(Place._fields))))
         *buffers, filled, drained = scratch
         ring = Ring(plan.stages, filled, drained)
         block = _Block(layer, plan, place, bank, source, target, mask, gates, ring, *buffers)
@@ -102,7 +100,7 @@ def convolve(
             hopper.shared(plan.stages, plan.stage_rows, plan.tiles.columns + 2),
             hopper.shared(plan.weight_slots, TAPS * layer.group // PATCH, PATCH),
             plgpu.SMEM((*staging, layer.plane), layer.dtype) if layer.exact else hopper.shared(*staging),
-            plgpu.Barrier(num_arrivals=staging[1], num_barriers=plan.consumers),
+            plgpu.Barrier(num_arrivals=layer.planes, num_barriers=plan.consumers),
             *Ring.barriers(plan.stages, plan.consumers),
         ],
         grid=(plan.workers, layer.groups),
@@ -111,18 +109,8 @@ def convolve(
         thread_name="warpgroup",
         compiler_params=hopper.COMPILER_PARAMS,
     )
-    bank = bank._replace(weights=bank.weights.reshape(-1, PATCH, PLANE))
     (results,) = launch((None if layer.in_place else source, bank, places, step.reshape(1), mask, gates))
     return results[0] if buffer is None else jax.freeze(buffer)
-
-
-def _await_previous_kernel() -> None:
-    """Wait for the kernel before this one, and only then let the next one start.
-
-    In that order, a kernel that starts early can rely on everything but its direct predecessor.
-    """
-    plgpu.griddepcontrol_wait()
-    plgpu.griddepcontrol_launch_dependents()
 
 
 def _taps(strip: MemRef, weights: MemRef) -> Iterator[tuple[int, MemRef, MemRef]]:
@@ -159,21 +147,17 @@ class _Block:
         layer, plan = self.layer, self.plan
         if plan.registers:
             plgpu.set_max_registers(40, action="decrease")
-        chunk = self.weights.shape[1]
-        first_chunk = lax.div(self.place.weights, PATCH) + lax.axis_index("group") * layer.inputs * chunk
 
         @pl.loop(0, self._turns() * layer.inputs)
         def _(item: jax.Array) -> None:
             turn, plane = lax.div(item, layer.inputs), lax.rem(item, layer.inputs)
             stage, filled = self.ring.claim(item)
             plgpu.copy_gmem_to_smem(  # type: ignore[call-arg]
-                self.bank.weights.at[pl.ds(first_chunk + plane * chunk, chunk)],
-                self._weights(plane, stage),
+                self.bank.weights.at[self.place.layer, lax.axis_index("group"), plane],
+                self.weights_of(plane, stage),
                 filled,
                 predicate=turn == 0 if plan.resident else None,
             )
-            if layer.settled is not None:
-                pl.when(item == layer.settled)(_await_previous_kernel)
             plgpu.copy_gmem_to_smem(
                 self.source.at[self.place.source + plane, *plan.tiles.window(self._tile(turn), halo=1)],
                 self.pixels.at[stage, : plan.tiles.rows + 2],
@@ -182,99 +166,129 @@ class _Block:
 
     def consume(self) -> None:
         """Compute this warpgroup's strip of each tile."""
-        layer, plan = self.layer, self.plan
-        if plan.registers:
-            plgpu.set_max_registers(plan.registers, action="increase")
-        me, group = lax.axis_index("warpgroup"), lax.axis_index("group")
-        shape, planes = (plan.tiles.rows * PATCH, layer.group), layer.group // layer.plane
-        staging, staged = self.staging.at[me], self.staged.at[me]
+        if self.plan.registers:
+            plgpu.set_max_registers(self.plan.registers, action="increase")
         bias, slope = (
-            hopper.load(
-                vector.at[pl.ds(self.place.channel + group * layer.group, layer.group)],
-                plgpu.Layout.WGMMA.reduce(0),
-            )
+            hopper.load(vector.at[self.place.layer, lax.axis_index("group")], plgpu.Layout.WGMMA.reduce(0))
             for vector in (self.bank.biases, self.bank.slopes)
         )
 
-        def spread(vector: jax.Array, axis: int = 1) -> jax.Array:
-            return plgpu.layout_cast(lax.broadcast_in_dim(vector, shape, (axis,)), plgpu.Layout.WGMMA)
-
-        def staged_plane(plane: int) -> Ref:
-            return staging.at[plane].reshape(shape[0], layer.plane)
-
         @pl.loop(0, self._turns())
         def _(turn: jax.Array) -> None:
-            image, top, left = plan.tiles.corner(self._tile(turn))
-            if self.mask is not None:
-                inside = hopper.load(
-                    self.mask.at[image, lax.div(left, PATCH) + me, pl.ds(top * PATCH, shape[0])],
-                    plgpu.Layout.WGMMA.reduce(1),
-                )
-
-            def strip(array: Ref, first: jax.Array, plane: int) -> Ref:
-                rows, columns = pl.ds(top, plan.tiles.rows), pl.ds(left + me * PATCH, PATCH)
-                return array.at[first + group * planes + plane, image, rows, columns]
-
-            def request(array: Ref, first: jax.Array) -> None:
-                for plane in range(planes):
-                    plgpu.copy_gmem_to_smem(strip(array, first, plane), staging.at[plane], staged)
-
-            def receive() -> list[jax.Array]:
-                plgpu.barrier_wait(staged)
-                return [hopper.load(staged_plane(plane), plgpu.Layout.WGMMA) for plane in range(planes)]
-
-            def free_staging() -> None:
-                plgpu.wait_smem_to_gmem(0, wait_read_only=True)
-                if layer.gated:
-                    request(self.gates, self.place.side)
-                elif layer.skips:
-                    request(self.source, self.place.source)
-
-            def add_plane(plane: jax.Array, totals: list[jax.Array]) -> list[jax.Array]:
-                # By the second plane the last tile's results have left, so this does not stall.
-                pl.when(plane == min(1, layer.inputs - 1))(free_staging)
-
-                def multiply(stage: jax.Array) -> list[jax.Array]:
-                    pixels = self.pixels.at[stage, : plan.tiles.rows + 2, pl.ds(me * PATCH, PATCH + 2)]
-                    return hopper.accumulate(totals, pixels, self._weights(plane, stage), _taps)
-
-                return self.ring.consume(turn * layer.inputs + plane, multiply)
-
-            def split(array: jax.Array) -> list[jax.Array]:
-                return [array[:, plane * layer.plane : (plane + 1) * layer.plane] for plane in range(planes)]
-
-            (total,) = lax.fori_loop(0, layer.inputs, add_plane, [spread(bias)])
-            values = split(total)
-            if layer.activated or layer.gated:
-                signs = [gate.astype(jnp.float32) for gate in receive()] if layer.gated else values
-                values = [
-                    jnp.where(sign > 0, value, value * below)
-                    for value, sign, below in zip(values, signs, split(spread(slope)), strict=True)
-                ]
-            for skip in range(layer.skips):
-                if skip:
-                    plgpu.commit_smem()
-                    request(self.source, self.place.side)
-                values = [
-                    base.astype(jnp.float32) + layer.residual_scale * value
-                    for base, value in zip(receive(), values, strict=True)
-                ]
-            if self.mask is not None:
-                values = [value * keep for value, keep in zip(values, split(spread(inside, 0)), strict=True)]
-            for plane, value in enumerate(values):
-                hopper.store(staged_plane(plane), value.astype(layer.dtype), swizzled=not layer.exact)
-            plgpu.commit_smem()
-            for plane in range(planes):
-                plgpu.copy_smem_to_gmem(staging.at[plane], strip(self.target, self.place.target, plane))
+            strip = _Strip(self, lax.axis_index("warpgroup"), *self.plan.tiles.corner(self._tile(turn)))
+            inside = strip.read_mask()  # early, so that it arrives during the products
+            total = strip.multiply(turn * self.layer.inputs, bias)
+            strip.write(strip.finish(total, slope, inside))
 
         plgpu.wait_smem_to_gmem(0, wait_read_only=True)
+
+    def weights_of(self, plane: jax.Array, stage: jax.Array) -> Ref:
+        return self.weights.at[plane if self.plan.resident else stage]
 
     def _turns(self) -> jax.Array:
         return self.plan.tiles.share(lax.axis_index("worker"), self.plan.workers)
 
     def _tile(self, turn: jax.Array) -> jax.Array:
         tile = lax.axis_index("worker") + turn * self.plan.workers
-        return len(self.plan.tiles) - 1 - tile if self.layer.backwards else tile
+        return len(self.plan.tiles) - 1 - tile if self.layer.descending else tile
 
-    def _weights(self, plane: jax.Array, stage: jax.Array) -> Ref:
-        return self.weights.at[plane if self.plan.resident else stage]
+
+@dataclasses.dataclass(frozen=True)
+class _Strip:
+    """One consumer's part of a tile, eight pixels wide. In registers, a matrix of pixels by channels."""
+
+    block: _Block
+    consumer: jax.Array
+    # The tile's corner.
+    image: jax.Array
+    top: jax.Array
+    left: jax.Array
+
+    def read_mask(self) -> jax.Array | None:
+        """One for each pixel inside the mask, and zero for the others."""
+        if self.block.mask is None:
+            return None
+        strip, pixels = lax.div(self.left, PATCH) + self.consumer, pl.ds(self.top * PATCH, self._pixels)
+        return hopper.load(self.block.mask.at[self.image, strip, pixels], plgpu.Layout.WGMMA.reduce(1))
+
+    def multiply(self, first_item: jax.Array, bias: jax.Array) -> jax.Array:
+        """The bias plus the convolution, over the ring's items from `first_item` on."""
+        block, inputs = self.block, self.block.layer.inputs
+        with_halo = pl.ds(0, block.plan.tiles.rows + 2), pl.ds(self.consumer * PATCH, PATCH + 2)
+
+        def add_plane(plane: jax.Array, totals: list[jax.Array]) -> list[jax.Array]:
+            def add_taps(stage: jax.Array) -> list[jax.Array]:
+                pixels, weights = block.pixels.at[stage, *with_halo], block.weights_of(plane, stage)
+                return hopper.accumulate(totals, pixels, weights, _taps)
+
+            # By the second plane the last tile's results have left, so this does not stall.
+            pl.when(plane == min(1, inputs - 1))(self._reuse_staging)
+            return block.ring.consume(first_item + plane, add_taps)
+
+        return lax.fori_loop(0, inputs, add_plane, [self._spread(bias, axis=1)])[0]
+
+    def finish(self, total: jax.Array, slope: jax.Array, inside: jax.Array | None) -> list[jax.Array]:
+        """Apply the activation or gate, the skip connections and the mask; give the output planes."""
+        layer = self.block.layer
+        values = self._split(total)
+        if layer.activated or layer.gated:
+            signs = self._receive() if layer.gated else values
+            slopes = self._split(self._spread(slope, axis=1))
+            values = [jnp.where(s > 0, v, a * v) for v, s, a in zip(values, signs, slopes, strict=True)]
+        for skip in range(layer.skips):
+            if skip:
+                plgpu.commit_smem()  # the first has been read, so the second may take its place
+                self._request(self.block.source, self.block.place.side)
+            values = [x + layer.residual_scale * v for v, x in zip(values, self._receive(), strict=True)]
+        if inside is not None:
+            values = [v * m for v, m in zip(values, self._split(self._spread(inside, axis=0)), strict=True)]
+        return values
+
+    def write(self, values: list[jax.Array]) -> None:
+        """Start copying the output planes to their place."""
+        block, layer = self.block, self.block.layer
+        for plane, value in enumerate(values):
+            hopper.store(self._matrix(plane), value.astype(layer.dtype), swizzled=not layer.exact)
+        plgpu.commit_smem()
+        for plane in range(layer.planes):
+            target = self._within(block.target, block.place.target + plane)
+            plgpu.copy_smem_to_gmem(block.staging.at[self.consumer, plane], target)
+
+    def _reuse_staging(self) -> None:
+        """Wait for the last results to leave, and ask for the gates or the first skip connection."""
+        plgpu.wait_smem_to_gmem(0, wait_read_only=True)
+        if self.block.layer.gated:
+            self._request(self.block.gates, self.block.place.side)
+        elif self.block.layer.skips:
+            self._request(self.block.source, self.block.place.source)
+
+    def _request(self, array: Ref, first: jax.Array) -> None:
+        staging, staged = self.block.staging.at[self.consumer], self.block.staged.at[self.consumer]
+        for plane in range(self.block.layer.planes):
+            plgpu.copy_gmem_to_smem(self._within(array, first + plane), staging.at[plane], staged)
+
+    def _receive(self) -> list[jax.Array]:
+        plgpu.barrier_wait(self.block.staged.at[self.consumer])
+        matrices = map(self._matrix, range(self.block.layer.planes))
+        return [hopper.load(matrix, plgpu.Layout.WGMMA).astype(jnp.float32) for matrix in matrices]
+
+    @property
+    def _pixels(self) -> int:
+        return self.block.plan.tiles.rows * PATCH
+
+    def _within(self, array: Ref, plane: jax.Array) -> Ref:
+        """This strip of an array in global memory. `plane` is given for the first group of outputs."""
+        plane += lax.axis_index("group") * self.block.layer.planes
+        rows = pl.ds(self.top, self.block.plan.tiles.rows)
+        return array.at[plane, self.image, rows, pl.ds(self.left + self.consumer * PATCH, PATCH)]
+
+    def _matrix(self, plane: int) -> Ref:
+        return self.block.staging.at[self.consumer, plane].reshape(self._pixels, self.block.layer.plane)
+
+    def _spread(self, vector: jax.Array, axis: int) -> jax.Array:
+        matrix = lax.broadcast_in_dim(vector, (self._pixels, self.block.layer.group), (axis,))
+        return plgpu.layout_cast(matrix, plgpu.Layout.WGMMA)
+
+    def _split(self, matrix: jax.Array) -> list[jax.Array]:
+        width = self.block.layer.plane
+        return [matrix[:, first : first + width] for first in range(0, matrix.shape[1], width)]

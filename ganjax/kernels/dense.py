@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from ganjax.kernels import convolution
-from ganjax.kernels.convolution import Bank, Place, pack, pack_mask
+from ganjax.kernels.convolution import Place, pack, pack_mask
 from ganjax.kernels.layers import Weights, transposed
 from ganjax.kernels.planes import PLANE, Mask, masked
 from ganjax.kernels.schedule import Layer
@@ -22,8 +22,6 @@ from ganjax.kernels.weight_gradient import weight_gradients
 
 DENSE = 3  # dense blocks in a residual block
 CONVS = 5  # convolutions in a dense block
-OVERLAP = True
-SNAKE = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,47 +69,39 @@ def _sweep(
     With `keep`, each dense block has its own run and the result comes last. Otherwise three runs are used
     over and over, and the result comes first. `gates` is the forward pass's buffer, in a backward pass.
     """
-    depth = len(convs[0]["kernel"])
-    blocks = np.arange(depth * DENSE).reshape(depth, DENSE)
-    runs = depth * DENSE + 1 if keep else DENSE
+    depth, backward = len(convs[0]["kernel"]), gates is not None
+    strips = pack_mask(mask)
     banks = [
-        pack(_layer(stack, 0, conv, gates is not None), weights["kernel"], weights.get("bias"), stack.slope)
+        pack(_layer(stack, 0, conv, backward), weights["kernel"], weights.get("bias"), stack.slope)
         for conv, weights in enumerate(convs)
     ]
-    # One array for all five, so that it is complete before the first launch, as `Layer.settled` promises.
-    bank = Bank(*map(jnp.concatenate, zip(*banks, strict=True)))
-    strips = pack_mask(mask)
 
-    def places(dense: int, conv: int) -> jax.Array:
-        block, last = blocks[:, dense], conv == CONVS - 1
-        source = block % runs * stack.run
-        rows, channels = (
-            sum(len(other[field]) for other in banks[:conv])
-            + block * (len(banks[conv][field]) // blocks.size)
-            for field in (0, 1)
-        )
-        outer_skip = blocks[:, 0] % runs * stack.run
-        gate = (blocks.size - 1 - block) * stack.run + stack.inputs(CONVS - 2 - conv)
-        target = (block + 1) % runs * stack.run if last else source + stack.inputs(conv)
-        place = Place(rows, channels, source, target, side=outer_skip if last else gate)
-        return jnp.asarray(np.stack(place, axis=1), jnp.int32)
+    def start(block: int) -> int:
+        return (block if keep else block % DENSE) * stack.run
+
+    def place(step: int, dense: int, conv: int) -> Place:
+        block = step * DENSE + dense
+        if conv == CONVS - 1:
+            return Place(block, start(block), start(block + 1), side=start(step * DENSE))
+        gate = (depth * DENSE - 1 - block) * stack.run + stack.inputs(CONVS - 2 - conv)
+        return Place(block, start(block), start(block) + stack.inputs(conv), side=gate)
 
     def residual_block(step: jax.Array, buffer: jax.Array) -> jax.Array:
         for dense, conv in np.ndindex(DENSE, CONVS):
-            layer = _layer(stack, dense, conv, gates is not None)
+            layer = _layer(stack, dense, conv, backward)
+            first, second = (np.array(place(i, dense, conv), np.int32) for i in (0, 1))
+            places = jnp.asarray(np.stack([first, second - first]))
             sides = gates if layer.gated else None
-            buffer = convolution.convolve(layer, buffer, bank, places(dense, conv), step, strips, sides)
+            buffer = convolution.convolve(layer, buffer, banks[conv], places, step, strips, sides)
         return buffer
 
-    length = blocks.size * stack.run + stack.width if keep else DENSE * stack.run
+    length = start(depth * DENSE) + stack.width if keep else DENSE * stack.run
     buffer = lax.empty((length, *planes.shape[1:]), planes.dtype).at[: stack.width].set(planes)
     return lax.fori_loop(jnp.int32(0), jnp.int32(depth), residual_block, buffer)
 
 
 def _layer(stack: Stack, dense: int, conv: int, backward: bool) -> Layer:
     last = conv == CONVS - 1
-    # Only the newest planes come from the kernel just before; the first launch of a step knows nothing.
-    settled = stack.inputs(conv - 1) if conv else 0 if dense else None
     return Layer(
         inputs=stack.inputs(conv),
         outputs=stack.outputs(conv) * PLANE,
@@ -120,8 +110,7 @@ def _layer(stack: Stack, dense: int, conv: int, backward: bool) -> Layer:
         skips=(2 if dense == DENSE - 1 else 1) if last else 0,
         residual_scale=stack.residual_scale,
         in_place=True,
-        settled=settled if OVERLAP else None,
-        backwards=SNAKE and conv % 2 == 1,
+        descending=conv % 2 == 1,
     )
 
 

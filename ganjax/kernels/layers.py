@@ -36,7 +36,7 @@ def _apply(exact: bool, planes: jax.Array, weights: Weights, mask: Mask) -> jax.
     kernel = weights["kernel"]
     layer = Layer(len(planes), kernel.shape[-1], activated="slope" in weights, exact=exact)
     bank = pack(layer, kernel, weights.get("bias"), weights.get("slope", 1.0))
-    places = jnp.array([Place()], jnp.int32)
+    places = jnp.array([Place(), Place()], jnp.int32)
     result = convolution.convolve(layer, planes, bank, places, jnp.int32(0), pack_mask(mask))
     return from_planes(result, layer.outputs) if exact else result
 

@@ -11,7 +11,7 @@ from ganjax.kernels.planes import DTYPE, PLANE
 
 TAPS = 9
 TILE_ROWS = (32, 24, 16, 8)
-TILE_COLUMNS = 2 * PATCH
+TILE_COLUMNS = 2 * PATCH  # two consumers; more are no faster
 RESERVED_BYTES = 4096  # barriers, and the alignment of each buffer
 
 
@@ -27,9 +27,7 @@ class Layer:
         skips: How many times the result v becomes `skip + residual_scale * v`, at most twice.
         exact: Give float32, in planes as wide as a group, for a network's last layer.
         in_place: Write into the source buffer.
-        settled: If set, the parameters, the side planes and this many input planes were complete before
-            the previous kernel started, so work on them can overlap with that kernel.
-        backwards: Take the tiles from last to first. After a layer that went forwards, this starts with
+        descending: Take the tiles from last to first. After a layer that ascended, this starts with
             the pixels that are still in the cache.
     """
 
@@ -41,8 +39,7 @@ class Layer:
     residual_scale: float = 1.0
     exact: bool = False
     in_place: bool = False
-    settled: int | None = None
-    backwards: bool = False
+    descending: bool = False
 
     @property
     def group(self) -> int:
@@ -59,6 +56,11 @@ class Layer:
     def plane(self) -> int:
         """The channels in an output plane."""
         return self.group if self.exact else PLANE
+
+    @property
+    def planes(self) -> int:
+        """The output planes in a group."""
+        return self.group // self.plane
 
     @property
     def dtype(self) -> Any:
@@ -102,7 +104,7 @@ class Schedule:
     def registers(self) -> int | None:
         """The registers that a consumer's threads take over from the producer, if they need any."""
         accumulators = self.tiles.rows * PATCH * self.layer.group // 128
-        return {2: 232, 3: 152, 4: 104}[self.consumers] if accumulators * self.consumers > 128 else None
+        return 232 if accumulators > 64 else None
 
     @property
     def shared_bytes(self) -> int:

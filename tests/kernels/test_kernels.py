@@ -1,4 +1,4 @@
-"""Each kernel on its own: its schedule, that it lowers, and on a GPU that it matches its definition."""
+"""Each kernel on its own: that it lowers, and on a GPU that it matches its definition."""
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from tests.kernels import emulation
 from tests.kernels.support import error, lowers
 
 LAYERS = {
-    "activated": Layer(3, 32, activated=True, backwards=True),
+    "activated": Layer(3, 32, activated=True, descending=True),
     "gated": Layer(2, 96, gated=True, in_place=True),
     "skips": Layer(6, 64, skips=2, residual_scale=0.3, in_place=True),
     "exact": Layer(1, 75, exact=True),
@@ -28,9 +28,9 @@ def operands(layer, images):
     kernel = rng.normal(0, 0.05, (2, 3, 3, layer.inputs * PLANE, layer.outputs))
     bank = pack(layer, jnp.asarray(kernel), *jnp.asarray(rng.normal(size=(2, 2, layer.outputs))))
     target = 7 - layer.outputs // 96 if layer.in_place else 0
-    second = Place(len(bank.weights) // 2, len(bank.biases) // 2, source=1, target=target, side=4)
+    places = jnp.array([Place(layer=1, source=1, target=target), Place(side=2)])
     mask = rng.random((*images, 1)) < 0.9
-    return source, bank, jnp.array([Place(), second]), jnp.int32(1), pack_mask(mask), gates
+    return source, bank, places, jnp.int32(2), pack_mask(mask), gates
 
 
 @lowers
@@ -48,9 +48,11 @@ def test_convolution_matches_its_definition(name):
     layer = LAYERS[name]
     for images in IMAGES:
         inputs = operands(layer, images)
-        want = jax.jit(emulation.convolve, static_argnums=0)(layer, *inputs)
+        want = emulation.convolve(layer, *inputs)
+        got = convolve(layer, *inputs)
+        np.testing.assert_array_equal(got, convolve(layer, *inputs), "a race: two runs differ")
         # Sums in another order differ in float32's last bits, which rarely moves a bfloat16.
-        assert error(convolve(layer, *inputs), want) < (1e-5 if layer.exact else 3e-4), images
+        assert error(got, want) < (1e-5 if layer.exact else 3e-4), images
 
 
 @pytest.mark.gpu
@@ -59,4 +61,4 @@ def test_correlation_matches_its_definition():
     for images in IMAGES:
         planes = np.random.default_rng(0).standard_normal((2, 5, *images, PLANE), np.float32)
         inputs = *jnp.asarray(planes, DTYPE), jobs
-        assert error(correlate(*inputs), jax.jit(emulation.correlate)(*inputs)) < 1e-4, images
+        assert error(correlate(*inputs), emulation.correlate(*inputs)) < 1e-4, images
