@@ -37,6 +37,7 @@ class Place(NamedTuple):
     source: Any = 0  # first input plane, which is also the first skip connection
     target: Any = 0  # first output plane
     side: Any = 0  # first plane of the second skip connection, or of the gates
+    carry: Any = 0  # first plane of the rounding errors that a compensated layer passes on
 
 
 def pack(layer: Layer, kernel: jax.Array, bias: jax.Array | None, slope: jax.Array | float) -> Bank:
@@ -229,29 +230,36 @@ class _Strip:
 
     def finish(self, total: jax.Array, slope: jax.Array, inside: jax.Array | None) -> list[jax.Array]:
         """Apply the activation or gate, the skip connections and the mask; give the output planes."""
-        layer = self.block.layer
+        layer, place = self.block.layer, self.block.place
         values = self._split(total)
         if layer.activated or layer.gated:
             signs = self._receive() if layer.gated else values
             slopes = self._split(self._spread(slope, axis=1))
             values = [jnp.where(s > 0, v, a * v) for v, s, a in zip(values, signs, slopes, strict=True)]
         for skip in range(layer.skips):
-            if skip:
-                plgpu.commit_smem()  # the first has been read, so the second may take its place
-                self._request(self.block.source, self.block.place.side)
-            values = [x + layer.residual_scale * v for v, x in zip(values, self._receive(), strict=True)]
+            bases = self._fetch(place.side) if skip else self._receive()
+            values = [x + layer.residual_scale * v for v, x in zip(values, bases, strict=True)]
+        if layer.compensated:
+            values = [v + lost for v, lost in zip(values, self._fetch(place.carry), strict=True)]
         if inside is not None:
             values = [v * m for v, m in zip(values, self._split(self._spread(inside, axis=0)), strict=True)]
         return values
 
     def write(self, values: list[jax.Array]) -> None:
         """Start copying the output planes to their place."""
+        layer, place = self.block.layer, self.block.place
+        self._send(values, place.target)
+        if layer.compensated:
+            plgpu.wait_smem_to_gmem(0, wait_read_only=True)
+            self._send([v - v.astype(layer.dtype).astype(jnp.float32) for v in values], place.carry)
+
+    def _send(self, values: list[jax.Array], first: jax.Array) -> None:
         block, layer = self.block, self.block.layer
         for plane, value in enumerate(values):
             hopper.store(self._matrix(plane), value.astype(layer.dtype), swizzled=not layer.exact)
         plgpu.commit_smem()
         for plane in range(layer.planes):
-            target = self._within(block.target, block.place.target + plane)
+            target = self._within(block.target, first + plane)
             plgpu.copy_smem_to_gmem(block.staging.at[self.consumer, plane], target)
 
     def _reuse_staging(self) -> None:
@@ -271,6 +279,11 @@ class _Strip:
         plgpu.barrier_wait(self.block.staged.at[self.consumer])
         matrices = map(self._matrix, range(self.block.layer.planes))
         return [hopper.load(matrix, plgpu.Layout.WGMMA).astype(jnp.float32) for matrix in matrices]
+
+    def _fetch(self, first: jax.Array) -> list[jax.Array]:
+        plgpu.commit_smem()  # what was staged has been read, so these planes may take its place
+        self._request(self.block.source, first)
+        return self._receive()
 
     @property
     def _pixels(self) -> int:

@@ -53,7 +53,7 @@ def residual_blocks(stack: Stack, convs: list[Weights], planes: jax.Array, mask:
     `convs` holds the five convolutions: a "kernel" (depth, 3, 3, 3, I, O) and any "bias" (depth, 3, O).
     With a mask, the input must be zero outside it, and every convolution's output is zeroed there.
     """
-    return _sweep(stack, convs, planes, mask, keep=False)[: stack.width]
+    return _sweep(stack, convs, planes, mask, keep=False)[0]
 
 
 def _sweep(
@@ -63,11 +63,12 @@ def _sweep(
     mask: Mask,
     keep: bool,
     gates: jax.Array | None = None,
-) -> jax.Array:
-    """Run every convolution and give the buffer.
+) -> tuple[jax.Array, jax.Array]:
+    """Run every convolution, and give the result and the whole buffer.
 
-    With `keep`, each dense block has its own run and the result comes last. Otherwise three runs are used
-    over and over, and the result comes first. `gates` is the forward pass's buffer, in a backward pass.
+    With `keep`, each dense block has its own run. Otherwise three runs are used over and over. `gates` is
+    the forward pass's buffer, in a backward pass. The buffer ends with the carry planes: rounding each
+    residual block's output would otherwise be the largest error in the network.
     """
     depth, backward = len(convs[0]["kernel"]), gates is not None
     strips = pack_mask(mask)
@@ -79,10 +80,13 @@ def _sweep(
     def start(block: int) -> int:
         return (block if keep else block % DENSE) * stack.run
 
+    end = start(depth * DENSE)
+    carry = end + stack.width if keep else DENSE * stack.run
+
     def place(step: int, dense: int, conv: int) -> Place:
         block = step * DENSE + dense
         if conv == CONVS - 1:
-            return Place(block, start(block), start(block + 1), side=start(step * DENSE))
+            return Place(block, start(block), start(block + 1), side=start(step * DENSE), carry=carry)
         gate = (depth * DENSE - 1 - block) * stack.run + stack.inputs(CONVS - 2 - conv)
         return Place(block, start(block), start(block) + stack.inputs(conv), side=gate)
 
@@ -95,20 +99,24 @@ def _sweep(
             buffer = convolution.convolve(layer, buffer, banks[conv], places, step, strips, sides)
         return buffer
 
-    length = start(depth * DENSE) + stack.width if keep else DENSE * stack.run
-    buffer = lax.empty((length, *planes.shape[1:]), planes.dtype).at[: stack.width].set(planes)
-    return lax.fori_loop(jnp.int32(0), jnp.int32(depth), residual_block, buffer)
+    buffer = lax.empty((carry + stack.width, *planes.shape[1:]), planes.dtype)
+    for first, initial in ((0, planes), (carry, jnp.zeros_like(planes))):
+        buffer = lax.dynamic_update_slice_in_dim(buffer, initial, first, 0)
+    buffer = lax.fori_loop(jnp.int32(0), jnp.int32(depth), residual_block, buffer)
+    return buffer[end : end + stack.width], buffer
 
 
 def _layer(stack: Stack, dense: int, conv: int, backward: bool) -> Layer:
     last = conv == CONVS - 1
+    closing = last and dense == DENSE - 1
     return Layer(
         inputs=stack.inputs(conv),
         outputs=stack.outputs(conv) * PLANE,
         activated=not last and not backward,
         gated=not last and backward,
-        skips=(2 if dense == DENSE - 1 else 1) if last else 0,
+        skips=last + closing,
         residual_scale=stack.residual_scale,
+        compensated=closing,
         in_place=True,
         descending=conv % 2 == 1,
     )
@@ -128,9 +136,8 @@ def _gradients(
     stack: Stack, convs: list[Weights], features: jax.Array, mask: Mask, gradient: jax.Array
 ) -> tuple[list[Weights], jax.Array]:
     """The gradients of `convs` and of the input, from the forward pass's buffer and the output's gradient."""
-    gradients = _sweep(
-        stack, _mirrored(stack, convs), masked(gradient, mask), mask, keep=True, gates=features
-    )
+    gradient, mirrored = masked(gradient, mask), _mirrored(stack, convs)
+    gradient, gradients = _sweep(stack, mirrored, gradient, mask, keep=True, gates=features)
     depth = len(convs[0]["kernel"])
     starts = np.arange(depth * DENSE) * stack.run
     # A run of gradients starts with those of the fifth convolution's outputs, and ends with the first's.
@@ -138,7 +145,8 @@ def _gradients(
     kernels = weight_gradients(
         features, gradients, np.stack([starts, starts[::-1]], 1), [stack.inputs(conv) for conv in owners]
     )
-    totals = gradients.sum((1, 2, 3), dtype=jnp.float32)[: -stack.width].reshape(-1, stack.run, PLANE)[::-1]
+    totals = gradients.sum((1, 2, 3), dtype=jnp.float32)[: len(starts) * stack.run]
+    totals = totals.reshape(-1, stack.run, PLANE)[::-1]
     columns = {"kernel": kernels, "bias": jnp.unstack(totals, axis=1)}
 
     def gather(conv: int, name: str) -> jax.Array:
@@ -147,7 +155,7 @@ def _gradients(
         return stack.residual_scale**2 * jnp.concatenate(own, -1).reshape(convs[conv][name].shape)
 
     result = [{name: gather(conv, name) for name in weights} for conv, weights in enumerate(convs)]
-    return result, gradients[-stack.width :]
+    return result, gradient
 
 
 def _alone(block: list[Weights]) -> list[Weights]:
@@ -161,8 +169,8 @@ def _forward(stack: Stack, convs: list[Weights], planes: jax.Array, mask: Mask) 
             lambda x, block: (residual_blocks(stack, _alone(block), x, mask), x), planes, convs
         )
         return result, (convs, inputs, mask)
-    features = _sweep(stack, convs, planes, mask, keep=True)
-    return features[-stack.width :], (convs, features, mask)
+    result, features = _sweep(stack, convs, planes, mask, keep=True)
+    return result, (convs, features, mask)
 
 
 def _backward(stack: Stack, saved: tuple, gradient: jax.Array) -> tuple[list[Weights], jax.Array, None]:
@@ -172,7 +180,7 @@ def _backward(stack: Stack, saved: tuple, gradient: jax.Array) -> tuple[list[Wei
 
     def recompute(gradient: jax.Array, saved: tuple) -> tuple[jax.Array, list[Weights]]:
         block, planes = _alone(saved[0]), saved[1]
-        features = _sweep(stack, block, planes, mask, keep=True)
+        _, features = _sweep(stack, block, planes, mask, keep=True)
         weights, gradient = _gradients(stack, block, features, mask, gradient)
         return gradient, jax.tree.map(lambda leaf: leaf[0], weights)
 

@@ -25,6 +25,8 @@ class Layer:
         activated: Multiply negative results by their channel's slope.
         gated: Multiply results by the slope where the gate is negative, which is the activation's gradient.
         skips: How many times the result v becomes `skip + residual_scale * v`, at most twice.
+        compensated: Add what rounding took from the last skip connection, which the carry planes hold, and
+            leave there what it takes from this result. Rounding errors then do not pile up along a chain.
         exact: Give float32, in planes as wide as a group, for a network's last layer.
         in_place: Write into the source buffer.
         descending: Take the tiles from last to first. After a layer that ascended, this starts with
@@ -37,6 +39,7 @@ class Layer:
     gated: bool = False
     skips: int = 0
     residual_scale: float = 1.0
+    compensated: bool = False
     exact: bool = False
     in_place: bool = False
     descending: bool = False

@@ -58,6 +58,8 @@ def _convolve(layer, source, bank, places, step, mask=None, gates=None):
         y = np.where(sign > 0, y, bank.slopes[place.layer].ravel() * y)
     for first in (place.source, place.side)[: layer.skips]:
         y = _images(source, first, channels // PLANE) + layer.residual_scale * y
+    if layer.compensated:
+        y += _images(source, place.carry, channels // PLANE)
     if mask is not None:
         pixels = mask.reshape(*mask.shape[:2], -1, 8).swapaxes(1, 2).reshape(len(mask), -1, 8 * mask.shape[1])
         y *= pixels[:, : y.shape[1], : y.shape[2], None]
@@ -66,6 +68,8 @@ def _convolve(layer, source, bank, places, step, mask=None, gates=None):
         return planes
     buffer = source.copy()
     buffer[place.target : place.target + len(planes)] = planes
+    if layer.compensated:
+        buffer[place.carry : place.carry + len(planes)] = planes - planes.astype(buffer.dtype)
     return buffer
 
 

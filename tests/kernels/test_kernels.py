@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from ganjax.kernels import convolution
 from ganjax.kernels.convolution import Place, convolve, pack, pack_mask
+from ganjax.kernels.dense import Stack, residual_blocks
 from ganjax.kernels.planes import DTYPE, PLANE
 from ganjax.kernels.schedule import Layer
 from ganjax.kernels.weight_gradient import correlate
@@ -15,7 +17,7 @@ from tests.kernels.support import error, lowers
 LAYERS = {
     "activated": Layer(3, 32, activated=True, descending=True),
     "gated": Layer(2, 96, gated=True, in_place=True),
-    "skips": Layer(6, 64, skips=2, residual_scale=0.3, in_place=True),
+    "skips": Layer(6, 64, skips=2, residual_scale=0.3, compensated=True, in_place=True),
     "exact": Layer(1, 75, exact=True),
 }
 # One pixel; ragged tiles; and enough tiles that every ring wraps many times.
@@ -24,13 +26,22 @@ IMAGES = [(1, 1, 1), (3, 37, 23), (2, 301, 517)]
 
 def operands(layer, images):
     rng = np.random.default_rng(0)
-    source, gates = jnp.asarray(rng.standard_normal((2, 9, *images, PLANE), np.float32), DTYPE)
+    source, gates = jnp.asarray(rng.standard_normal((2, 11, *images, PLANE), np.float32), DTYPE)
     kernel = rng.normal(0, 0.05, (2, 3, 3, layer.inputs * PLANE, layer.outputs))
     bank = pack(layer, jnp.asarray(kernel), *jnp.asarray(rng.normal(size=(2, 2, layer.outputs))))
     target = 7 - layer.outputs // 96 if layer.in_place else 0
-    places = jnp.array([Place(layer=1, source=1, target=target), Place(side=2)])
+    places = jnp.array([Place(layer=1, source=1, target=target, carry=9), Place(side=2)])
     mask = rng.random((*images, 1)) < 0.9
     return source, bank, places, jnp.int32(2), pack_mask(mask), gates
+
+
+def test_rounding_does_not_pile_up_along_the_residual_blocks(monkeypatch):
+    monkeypatch.setattr(convolution, "convolve", emulation.convolve)
+    depth, planes = 16, jax.random.normal(jax.random.key(0), (1, 1, 4, 4, PLANE), DTYPE)
+    silent = [{"kernel": jnp.zeros((depth, 3, 3, 3, (1 + k) * PLANE, PLANE))} for k in range(5)]
+    got = jax.jit(residual_blocks, static_argnums=0)(Stack(1, 1, 0.2, 0.2), silent, planes, None)
+    # One rounding to bfloat16 is off by about 0.0017, and sixteen would be off by four times that.
+    assert error(got, planes.astype(jnp.float32) * 1.2**depth) < 0.003
 
 
 @lowers
