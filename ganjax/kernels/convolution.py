@@ -248,10 +248,10 @@ class _Strip:
     def write(self, values: list[jax.Array]) -> None:
         """Start copying the output planes to their place."""
         layer, place = self.block.layer, self.block.place
-        self._send(values, place.target)
         if layer.compensated:
-            plgpu.wait_smem_to_gmem(0, wait_read_only=True)
             self._send([v - v.astype(layer.dtype).astype(jnp.float32) for v in values], place.carry)
+            plgpu.wait_smem_to_gmem(0, wait_read_only=True)
+        self._send(values, place.target)
 
     def _send(self, values: list[jax.Array], first: jax.Array) -> None:
         block, layer = self.block, self.block.layer
