@@ -27,7 +27,7 @@ def masked(x: jax.Array, mask: jax.Array | None) -> jax.Array:
 def dense_block(x: jax.Array, kernels: Five, biases: Five, mask: jax.Array | None) -> jax.Array:
     """The fifth convolution's output, before the residual connection. All arguments share one type.
 
-    Features are convolved in three groups, each with the weights of all its later consumers.
+    On accelerators, features are convolved in three groups, each with the weights of all its consumers.
     """
     if compute.current().platform == "cpu":
         return _forward(x, kernels, biases, mask)[0]
@@ -67,7 +67,9 @@ def _backward(saved: tuple, dy: jax.Array) -> tuple[jax.Array, Five, Five, None]
 
     spans = [slice(*edges) for edges in itertools.pairwise(outputs)]
     if compute.current().platform == "cpu":
-        dkernels = [kernel_gradient(features[..., :n], dy[..., s]) for n, s in zip(inputs[1:], spans, strict=True)]
+        dkernels = [
+            kernel_gradient(features[..., :n], dy[..., s]) for n, s in zip(inputs[1:], spans, strict=True)
+        ]
     else:  # one wide call, a third of it wasted, beats five narrow ones
         square = kernel_gradient(features, dy)
         dkernels = [square[:, :, :n, s] for n, s in zip(inputs[1:], spans, strict=True)]

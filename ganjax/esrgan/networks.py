@@ -20,6 +20,7 @@ from jax import lax
 from ganjax.esrgan.dense_block import dense_block, masked
 from ganjax.nn import compute
 from ganjax.nn.layers import conv, enlarging_conv, leaky_relu, nearest, pixel_shuffle, pixel_unshuffle
+from ganjax.nn.resize import bicubic
 from ganjax.types import Params, require, require_positive
 
 HE = 2.0
@@ -110,7 +111,9 @@ class RRDB(nn.Module):
 
     @nn.nowrap
     def _declare(self, inputs: int, outputs: int) -> Params:
-        def layer(key: jax.Array, inputs: int, outputs: int, variance: float = PYTORCH, *stack: int) -> Params:
+        def layer(
+            key: jax.Array, inputs: int, outputs: int, variance: float = PYTORCH, *stack: int
+        ) -> Params:
             params = _layer(key, inputs, outputs, variance, stack)
             return params if self.use_bias else {"kernel": params["kernel"]}
 
@@ -155,11 +158,12 @@ class Compact(nn.Module):
             return fused(params, x, mask)
 
         def layer(h: jax.Array, p: Params) -> tuple[jax.Array, None]:
-            return masked(leaky_relu(conv(h, p["kernel"], p["bias"]), p["slope"]), mask), None
+            h = conv(h, p["kernel"], p["bias"], direct=True)  # so that tiles equal the whole, bit for bit
+            return masked(leaky_relu(h, p["slope"]), mask), None
 
         h, _ = layer(x, params["first"])
         h, _ = lax.scan(jax.checkpoint(layer) if self.remat else layer, h, params["body"])
-        return pixel_shuffle(conv(h, **params["last"]) + x.repeat(self.scale**2, -1), self.scale)
+        return pixel_shuffle(conv(h, **params["last"], direct=True) + x.repeat(self.scale**2, -1), self.scale)
 
     @nn.nowrap
     def _declare(self, channels: int) -> Params:
@@ -176,3 +180,16 @@ class Compact(nn.Module):
             "body": self.param("body", activated, self.width, self.depth),
             "last": self.param("last", _layer, self.width, channels * self.scale**2, 0.0),
         }
+
+
+class Bicubic(nn.Module):
+    """MATLAB's bicubic enlargement: the baseline of every paper, and a generator without parameters."""
+
+    scale: int = 4
+
+    def __post_init__(self) -> None:
+        require_positive(self, "scale")
+        super().__post_init__()
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return bicubic(x, x.shape[1] * self.scale, x.shape[2] * self.scale)

@@ -6,6 +6,7 @@ layers read while they are traced. It is part of `jit`'s cache key, so a change 
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
@@ -62,7 +63,18 @@ def default(*, precise_data: bool) -> Compute:
     return _chosen.value or Compute.choose(precise_data=precise_data)
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` with this machine's tuned compiler options. For outermost functions only."""
-    tuned = CUDA_GRAPHS if jax.default_backend() == "gpu" else None
-    return jax.jit(function, compiler_options=tuned, **options)
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` with this machine's tuned compiler options, chosen at the first call."""
+
+    @functools.cache
+    def compiled(tuned: bool) -> Any:
+        return jax.jit(function, compiler_options=CUDA_GRAPHS if tuned else None, **options)
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if jax.default_backend() != "gpu":
+            return compiled(False)(*args)
+        # Only the outermost `jit` may have options.
+        return compiled(not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(args)))(*args)
+
+    return call

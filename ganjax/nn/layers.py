@@ -1,21 +1,26 @@
 """Convolutions and pixel rearrangements on (batch, height, width, channels) arrays."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ganjax.nn import compute
+from ganjax.nn import compute, winograd
 
 
-def conv(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, stride: int = 1) -> jax.Array:
+def conv(
+    x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, stride: int = 1, direct: bool = False
+) -> jax.Array:
     """Convolution with a (height, width, in, out) kernel at the current precision.
 
-    Zero padding is PyTorch's usual `(size - 1) // 2` on every side.
+    Zero padding is PyTorch's usual `(size - 1) // 2` on every side. On a CPU the last bits of a result
+    depend on its row number, unless `direct` asks for the slower, plain sums when not training.
     """
     setting = compute.current()
     x, kernel = x.astype(setting.dtype), kernel.astype(setting.dtype)
-    if setting.platform == "cpu" and stride == 1 and kernel.shape[:2] == (3, 3):
-        y = _cpu_conv(x, kernel)
+    if _cpu_float32() and stride == 1 and kernel.shape[:2] == (3, 3):
+        y = _cpu_conv(x, kernel, direct)
     else:
         y = _xla_conv(x, kernel, stride)
     return y if bias is None else y + bias.astype(y.dtype)
@@ -28,16 +33,15 @@ def mirror(kernel: jax.Array) -> jax.Array:
 
 def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
     """The gradient of a 3x3 kernel, given the convolution's input and its output's gradient."""
-    (_, height, width, inputs), outputs = x.shape, dy.shape[-1]
-    if compute.current().platform != "cpu":
-        kernel = jax.ShapeDtypeStruct((3, 3, inputs, outputs), x.dtype)
-        return jax.linear_transpose(lambda k: _xla_conv(x, k), kernel)(dy)[0]
-    # Three row shifts of one operand times three column shifts of the other give all nine taps.
-    x = jnp.pad(x, ((0, 0), (1, 1), (0, 0), (0, 0)))
-    dy = jnp.pad(dy, ((0, 0), (0, 0), (1, 1), (0, 0)))
-    rows = jnp.concatenate([x[:, i : i + height] for i in (0, 1, 2)], -1).reshape(-1, 3 * inputs)
-    columns = jnp.concatenate([dy[:, :, i : i + width] for i in (2, 1, 0)], -1).reshape(-1, 3 * outputs)
-    return (rows.T @ columns).reshape(3, inputs, 3, outputs).swapaxes(1, 2)
+    if _cpu_float32():
+        return winograd.kernel_gradient(x, dy)
+    kernel = jax.ShapeDtypeStruct((3, 3, x.shape[-1], dy.shape[-1]), x.dtype)
+    return jax.linear_transpose(lambda k: _xla_conv(x, k), kernel)(dy)[0]
+
+
+def _cpu_float32() -> bool:
+    setting = compute.current()
+    return (setting.platform, setting.dtype) == ("cpu", "float32")
 
 
 def _xla_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, margin: int | None = None) -> jax.Array:
@@ -52,25 +56,27 @@ def _xla_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, margin: int | No
     )
 
 
-@jax.custom_vjp
-def _cpu_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A 3x3 convolution whose gradient avoids XLA's, which is slow on a CPU and far slower in a loop."""
-    return _xla_conv(x, kernel)
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _cpu_conv(x: jax.Array, kernel: jax.Array, direct: bool) -> jax.Array:
+    too_thin_to_gain = kernel.shape[2] * kernel.shape[3] < 2048
+    return _xla_conv(x, kernel) if direct or too_thin_to_gain else winograd.conv(x, kernel)
 
 
 _cpu_conv.defvjp(
-    lambda x, kernel: (_cpu_conv(x, kernel), (x, kernel)),
-    lambda saved, dy: (_cpu_conv(dy, mirror(saved[1])), kernel_gradient(saved[0], dy)),
+    lambda x, kernel, _: (_cpu_conv(x, kernel, False), (x, kernel)),
+    lambda _, saved, dy: (_cpu_conv(dy, mirror(saved[1]), False), kernel_gradient(saved[0], dy)),
 )
 
 
-def enlarging_conv(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, scale: int) -> jax.Array:
+def enlarging_conv(
+    x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, scale: int
+) -> jax.Array:
     """`conv(nearest(x, scale), kernel, bias)` for a 3x3 kernel.
 
     When doubling, an output pixel sees only 2x2 input pixels, so four 2x2 kernels on the small picture do
-    the job with 2.25 times fewer operations.
+    the job with 2.25 times fewer operations. A CPU saves as much with Winograd's algorithm.
     """
-    if scale != 2:
+    if scale != 2 or _cpu_float32():
         return conv(nearest(x, scale), kernel, bias)
     merge = jnp.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], kernel.dtype)  # phase, new tap, tap
     phases = jnp.einsum("pay,qbx,yxio->abipqo", merge, merge, kernel, precision="highest")

@@ -1,0 +1,3 @@
+from ganjax.cli import main
+
+raise SystemExit(main())

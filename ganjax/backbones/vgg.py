@@ -1,0 +1,39 @@
+"""VGG's convolutions (Simonyan and Zisserman, 2015)."""
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from ganjax.nn.layers import conv
+from ganjax.types import Params
+
+DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
+
+
+def convert(name: str, state: dict[str, np.ndarray]) -> Params:
+    """Parameters from PyTorch's `features.N`, where activations and pooling take numbers too."""
+    levels, index = [], 0
+    for depth in DEPTHS[name]:
+        names = [f"features.{index + 2 * i}" for i in range(depth)]
+        levels.append([{"kernel": state[f"{n}.weight"], "bias": state[f"{n}.bias"]} for n in names])
+        index += 2 * depth + 1
+    return {"levels": levels}
+
+
+def features(params: Params, x: jax.Array) -> list[jax.Array]:
+    """The output of each level's last convolution."""
+    found: list[jax.Array] = []
+    for level in params["levels"]:
+        x = nn.relu(_pool(x)) if found else x
+        for layer in level[:-1]:
+            x = nn.relu(conv(x, **layer))
+        x = conv(x, **level[-1])
+        found.append(x)
+    return found
+
+
+def _pool(x: jax.Array) -> jax.Array:
+    """2x2 max pooling by reshaping, whose gradient is several times faster than a sliding window's."""
+    n, height, width, channels = x.shape
+    x = x[:, : height // 2 * 2, : width // 2 * 2]
+    return x.reshape(n, height // 2, 2, width // 2, 2, channels).max((2, 4))

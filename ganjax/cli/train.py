@@ -1,0 +1,61 @@
+import contextlib
+import io
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+import ganjax
+from ganjax import config
+from ganjax.types import UserError, require
+
+
+def train(recipe: str, /, workdir: Path) -> tuple[str, Path]:
+    """Trains a recipe, or resumes it if the folder holds the same run, and prints the model file's path.
+
+    Any setting that `ganjax recipes RECIPE` prints may follow, in full or abbreviated. The usual ones are
+    --data FOLDER, --steps N, --seed N, --batch-size N, --init MODEL, --scale N and --learning-rate X.
+
+    Args:
+        recipe: One of those that `ganjax recipes` lists.
+        workdir: The run folder.
+    """
+    return recipe, workdir
+
+
+def main(args: list[str]) -> None:
+    (name, workdir), rest = tyro.cli(train, args=args, prog="ganjax train", return_unknown_args=True)
+    ganjax.fit(config.override(ganjax.recipe(name), _by_flag(rest), _parse), workdir)
+    print(workdir / "model.safetensors")
+
+
+def _by_flag(words: list[str]) -> dict[str, list[str]]:
+    """The words that follow each --flag."""
+    require(not words or words[0].startswith("--"), f"expected a --setting, not {words[:1]}")
+    found: dict[str, list[str]] = {}
+    for word in words:
+        if word.startswith("--"):
+            flag, *values = word[2:].split("=", 1)
+            found[flag.replace("-", "_")] = values
+        else:
+            values.append(word)
+    return found
+
+
+def _parse(name: str, hint: Any, words: list[str]) -> Any:
+    if hint in (bool, bool | None):
+        words = [word.capitalize() for word in words] or ["True"]
+    try:
+        require(words, "no value")
+        with contextlib.redirect_stderr(io.StringIO()):
+            return tyro.cli(
+                tyro.conf.Positional[hint], args=["--", *words], console_outputs=False, add_help=False
+            )
+    except (
+        SystemExit,
+        Exception,
+    ) as error:  # tyro exits on a bad value, and raises on a type that is not text
+        expected = (
+            getattr(hint, "__name__", hint) if isinstance(hint, type) else str(hint).replace("typing.", "")
+        )
+        raise UserError(f"--{name.replace('_', '-')} takes {expected}, not {' '.join(words)!r}") from error

@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+import ganjax
+from ganjax import config
+from ganjax.types import require
+
+
+def show(model: str, other: str | None = None, /, scale: int | None = None) -> None:
+    """Prints a model's configuration and a table of its weights, compared with another's if given."""
+    loaded = ganjax.load(model, scale=scale)
+    for name, value in {"kind": loaded.kind, **config.flat(loaded), "extras": list(loaded.extras)}.items():
+        print(f"{name}: {value}")
+    print(
+        "\n" + ganjax.weights.table(loaded.params, ganjax.load(other, scale=scale).params if other else None)
+    )
+
+
+def convert(
+    model: str,
+    /,
+    out: Path,
+    layout: Literal["ganjax", "basicsr", "new", "old"] = "ganjax",
+    alpha: float | None = None,
+    scale: int | None = None,
+) -> None:
+    """Writes a model as a .safetensors file.
+
+    Args:
+        model: Any MODEL.
+        out: The file to write.
+        layout: basicsr is for spandrel, chaiNNer and ComfyUI. new and old are ESRGAN's own two.
+        alpha: Blends a model's two generators first.
+        scale: The scale of a PyTorch checkpoint that could be x2 or x3.
+    """
+    from ganjax.esrgan.upscaling import prepare
+
+    (loaded,) = _load([model], out, scale)
+    loaded = loaded if alpha is None else prepare(loaded, alpha)
+    if layout == "ganjax":
+        loaded.save(out)
+    else:
+        ganjax.esrgan.save_for_pytorch(prepare(loaded), out, layout)
+
+
+def average(models: list[str], /, out: Path, scale: int | None = None) -> None:
+    """Writes the mean of models of one architecture."""
+    require(models, "name at least one model")
+    first, *others = _load(models, out, scale)
+    first.average(others).save(out)
+
+
+def interpolate(a: str, b: str, /, alpha: float, out: Path, scale: int | None = None) -> None:
+    """Writes (1 - alpha) A + alpha B."""
+    first, second = _load([a, b], out, scale)
+    first.interpolate(second, alpha).save(out)
+
+
+def _load(specs: list[str], out: Path, scale: int | None) -> list["ganjax.weights.Model"]:
+    for path in (Path(spec, *name) for spec in specs for name in ((), ("model.safetensors",))):
+        require(
+            not (path.exists() and out.exists() and out.samefile(path)),
+            f"{out} is an input; choose another output",
+        )
+    return [ganjax.load(spec, scale=scale) for spec in specs]
+
+
+def main(args: list[str]) -> None:
+    commands = {command.__name__: command for command in (show, convert, average, interpolate)}
+    tyro.extras.subcommand_cli_from_dict(commands, args=args, prog="ganjax weights")

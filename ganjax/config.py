@@ -1,0 +1,175 @@
+"""Trees of frozen dataclasses (recipes, methods, networks) as JSON and as flat, named settings."""
+
+import dataclasses
+import difflib
+import functools
+import typing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from ganjax.types import UserError, listing, require
+
+T = TypeVar("T")
+
+
+def class_name(thing: Any) -> str:
+    """How a class or function is recorded. ganjax's own go by bare name, so their files are free to move."""
+    module = thing.__module__
+    return thing.__qualname__ if module.split(".")[0] == "ganjax" else f"{module}.{thing.__qualname__}"
+
+
+def describe(value: Any) -> Any:
+    """`value` as plain JSON data."""
+    if _is_node(value):
+        return {"class": class_name(type(value))} | {k: describe(v) for k, v in _fields(value).items()}
+    if isinstance(value, tuple | list):
+        return [describe(item) for item in value]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, functools.partial):
+        keywords = {k: describe(v) for k, v in value.keywords.items()}
+        return describe(value.func) | {"args": describe(value.args), "keywords": keywords}
+    return {"function": class_name(value if hasattr(value, "__qualname__") else type(value))}
+
+
+def rebuild(description: Any, known: Iterable[Any]) -> Any:
+    """The inverse of `describe`. It uses only the `known` classes and functions, and never imports."""
+    by_name = {class_name(thing): thing for thing in known}
+
+    def build(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(build, value))
+        if not isinstance(value, dict):
+            return value
+        name = value.get("class") or value["function"]
+        require(name in by_name, f"it uses {name}; pass that to ganjax.load in `classes`")
+        if "class" in value:
+            return by_name[name](**{k: build(v) for k, v in value.items() if k != "class"})
+        if "args" in value:
+            keywords = {k: build(v) for k, v in value["keywords"].items()}
+            return functools.partial(by_name[name], *build(value["args"]), **keywords)
+        return by_name[name]
+
+    return build(description)
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """The classes and functions that `value` is made of."""
+    if _is_node(value):
+        yield type(value)
+        yield from parts(tuple(_fields(value).values()))
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from parts(item)
+    elif isinstance(value, functools.partial):
+        yield from parts((value.func, *value.args, *value.keywords.values()))
+    elif hasattr(value, "__qualname__"):
+        yield value
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    value: Any
+    type: Any
+    route: tuple[str | int, ...]
+    """The field names and tuple indices that lead to it."""
+
+    @property
+    def is_group(self) -> bool:
+        return _is_node(self.value)
+
+
+def settings(root: Any) -> dict[str, Setting]:
+    """Every field of the tree, by dotted name.
+
+    The members of a tuple of named dataclasses (a recipe's stages) go by their own names, and a field
+    marked `metadata={"inline": True}` adds nothing to the names below it.
+    """
+
+    def walk(node: Any, prefix: str, route: tuple[str | int, ...]) -> Iterator[tuple[str, Setting]]:
+        hints = _hints(type(node))
+        inline = {field.name for field in dataclasses.fields(node) if field.metadata.get("inline")}
+        for name, value in _fields(node).items():
+            here = (*route, name)
+            if isinstance(value, tuple) and value and all(getattr(v, "name", None) for v in value):
+                for i, member in enumerate(value):
+                    yield from walk(member, f"{prefix}{member.name}.", (*here, i))
+            elif name != "name":
+                yield prefix + name, Setting(value, hints[name], here)
+                if _is_node(value):
+                    yield from walk(value, prefix if name in inline else f"{prefix}{name}.", here)
+
+    return dict(walk(root, "", ()))
+
+
+def flat(root: Any) -> dict[str, Any]:
+    """Each setting's JSON value; for a group, its class."""
+    found = settings(root).items()
+    return {name: class_name(type(s.value)) if s.is_group else describe(s.value) for name, s in found}
+
+
+def differences(a: Any, b: Any, ignore: Callable[[str], bool] = lambda _: False) -> list[str]:
+    """A line for each setting in which two trees differ. Either may be given in its `flat` form."""
+    a, b = (x if isinstance(x, dict) else {"class": class_name(type(x)), **flat(x)} for x in (a, b))
+    names = [name for name in a | b if a.get(name) != b.get(name) and not ignore(name)]
+    return [f"{name}: {a.get(name)!r} -> {b.get(name)!r}" for name in names]
+
+
+def override(root: T, changes: Mapping[str, Any], convert: Callable[[str, Any, Any], Any] | None = None) -> T:
+    """`root` with some settings replaced, each value passing through `convert(name, type, value)`.
+
+    A name may leave out any part but its last, if what remains means one setting, or the same setting in
+    several stages: `scale` is `psnr.generator.scale`, and `learning_rate` sets every stage's.
+    """
+    for key, value in changes.items():
+        known = settings(root)
+        for name in _resolve(key, list(known)):
+            new = convert(name, known[name].type, value) if convert else value
+            root = _replace(root, known[name].route, new)
+    return root
+
+
+def _resolve(key: str, names: list[str]) -> list[str]:
+    if key in names:
+        return [key]
+
+    def abbreviates(name: str) -> bool:
+        remaining = iter(name.split("."))
+        return name.endswith("." + key.split(".")[-1]) and all(part in remaining for part in key.split("."))
+
+    matches = list(filter(abbreviates, names))
+    if not matches:
+        close = difflib.get_close_matches(key, {*names, *(name.split(".")[-1] for name in names)}, n=3)
+        raise UserError(
+            f"there is no setting {key}" + (f"; did you mean {' or '.join(close)}?" if close else "")
+        )
+    require(
+        len({name.partition(".")[2] for name in matches}) == 1, listing(f"{key} could mean any of", matches)
+    )
+    return matches
+
+
+def _replace(node: Any, route: tuple[str | int, ...], value: Any) -> Any:
+    if not route:
+        return tuple(value) if isinstance(value, list) else value
+    step, rest = route[0], route[1:]
+    if isinstance(step, int):
+        return (*node[:step], _replace(node[step], rest, value), *node[step + 1 :])
+    return dataclasses.replace(node, **{step: _replace(getattr(node, step), rest, value)})
+
+
+def _is_node(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def _fields(node: Any) -> dict[str, Any]:
+    """A dataclass's fields, less those marked `metadata={"setting": False}` and the two that Flax adds."""
+    added = ("parent", "name") if hasattr(node, "is_initializing") else ()
+    fields = [f for f in dataclasses.fields(node) if f.name not in added and f.metadata.get("setting", True)]
+    return {field.name: getattr(node, field.name) for field in fields}
+
+
+def _hints(cls: type) -> dict[str, Any]:
+    hints = {field.name: field.type for field in dataclasses.fields(cls)}
+    postponed = any(isinstance(hint, str) for name, hint in hints.items() if name != "parent")
+    return typing.get_type_hints(cls) if postponed else hints

@@ -1,0 +1,119 @@
+"""Collections of pictures of any sizes: folders, array files and the embedded photos."""
+
+import dataclasses
+import importlib.resources
+import mmap
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ganjax.data.source import prefetch
+from ganjax.io import files, images
+from ganjax.nn.resize import bicubic
+from ganjax.types import PathLike, UserError, listing, require
+
+EMBEDDED = "photos"
+# CC0 or public domain, and part of scikit-image's wheel.
+PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "hubble_deep_field.jpg", "retina.jpg", "rocket.jpg")
+
+
+@dataclasses.dataclass(frozen=True)
+class Item:
+    name: str
+    """The path within its folder, or the index within its file."""
+    pixels: np.ndarray
+    """(height, width, channels): uint8 or uint16 for a photo, float32 with NaN in holes for a field."""
+    checksum: int = 0
+    """Of the stored bytes, since JPEG decoders differ from machine to machine."""
+
+
+def photo(name: str) -> np.ndarray:
+    """One of the embedded `PHOTOS`."""
+    return images.read(str(importlib.resources.files("skimage") / "data" / name)).pixels
+
+
+def load(spec: PathLike) -> list[Item]:
+    """Every picture that `spec` names, without alpha. One error lists all the files that cannot be read.
+
+    Pixels are decoded once into a temporary file and mapped, so a collection may be larger than memory.
+    """
+    path = Path(spec).expanduser()
+    if os.fspath(spec) == EMBEDDED and not path.exists():
+        return list(_embedded())
+    require(path.exists(), f"{spec}: no such file or folder")
+    if path.suffix.lower() in (".npy", ".npz") and path.is_file():
+        return _spill(_from_array_file(path))
+    paths = files.find(path, images.SUFFIXES) if path.is_dir() else [path]
+    require(paths, f"{spec} holds no pictures")
+    return _spill(_from_files(path if path.is_dir() else path.parent, paths))
+
+
+def _embedded() -> Iterator[Item]:
+    """Each photo at a few sizes. Shrinking also hides the JPEG blocks that some have."""
+    for name in PHOTOS:
+        pixels = photo(name)
+        height, width, _ = pixels.shape
+        largest = (
+            400 / height if name.endswith(".jpg") and height > 800 else 0.7 if name.endswith(".jpg") else 1
+        )
+        for factor in (largest, 0.7 * largest, 0.5 * largest):
+            size = round(height * factor), round(width * factor)
+            yield Item(f"{Path(name).stem}_{size[1]}", bicubic(pixels, *size), size[0])
+
+
+def _item(name: str, picture: images.Picture, checksum: int) -> Item:
+    if picture.is_photo:
+        return Item(name, picture.colour, checksum)
+    values = picture.pixels.astype(np.float32)
+    return Item(name, np.where(np.isfinite(values), values, np.nan), checksum)
+
+
+def _from_files(folder: Path, paths: list[Path]) -> Iterator[Item]:
+    def read(path: Path) -> Item | UserError:
+        try:
+            return _item(
+                path.relative_to(folder).as_posix(), images.read(path), zlib.crc32(path.read_bytes())
+            )
+        except UserError as error:
+            return error
+
+    faults, threads = [], min(os.cpu_count() or 1, 16)
+    results = prefetch(read, paths, ahead=threads, threads=threads)
+    for result in tqdm(results, "reading", len(paths), leave=False, unit="file", delay=1):
+        if isinstance(result, Item):
+            yield result
+        else:
+            faults.append(result)
+    require(not faults, listing("some files cannot be read", faults))
+
+
+def _from_array_file(path: Path) -> Iterator[Item]:
+    """A stack is (count, height, width, channels); anything with fewer axes is one picture."""
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+        if not isinstance(array, np.ndarray):
+            require(len(array) == 1 or "image" in array, f"none of its arrays, {list(array)}, is named image")
+            array = array["image" if "image" in array else next(iter(array))]
+        for i, pixels in enumerate(array if array.ndim == 4 else [array]):
+            yield _item(f"[{i}]", images.from_array(pixels), zlib.crc32(pixels.tobytes()))
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def _spill(items: Iterator[Item]) -> list[Item]:
+    with tempfile.TemporaryFile() as file:
+        index = []
+        for item in items:
+            file.write(bytes(-file.tell() % 4))
+            index.append((item.name, item.checksum, item.pixels.shape, item.pixels.dtype, file.tell()))
+            file.write(item.pixels.tobytes())
+        require(index, "the data holds no pictures")
+        file.flush()
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return [Item(name, np.ndarray(shape, dtype, mapped, at), crc) for name, crc, shape, dtype, at in index]

@@ -1,0 +1,56 @@
+"""Sources of examples, and batches as a pure function of seed and step."""
+
+import collections
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from ganjax.types import Batch
+
+T, U = TypeVar("T"), TypeVar("U")
+
+
+class Source(Protocol):
+    """Examples by number."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the content does, so that a run cannot resume on other data."""
+
+    @property
+    def precise(self) -> bool:
+        """Whether values have more than 8 bits, and so need float32 arithmetic."""
+
+    def __len__(self) -> int: ...
+
+    def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
+        """The examples, in their stored type. Each has a random uint64, to choose a crop or a frame with."""
+
+
+def batch_at(source: Source, seed: int, step: int, size: int) -> Batch:
+    """The batch for a step. Every epoch visits each example once, in an order of its own."""
+    epochs, places = np.divmod(step * size + np.arange(size), len(source))
+    indices = np.empty(size, np.int64)
+    for epoch in np.unique(epochs):
+        indices[epochs == epoch] = _order(seed, int(epoch), len(source))[places[epochs == epoch]]
+    return source.read(indices, np.random.PCG64([seed, 1, step]).random_raw(size))
+
+
+@functools.lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)
+
+
+def prefetch(function: Callable[[T], U], items: Iterable[T], ahead: int = 3, threads: int = 1) -> Iterator[U]:
+    """`map(function, items)`, computed in the background a few items ahead of the caller."""
+    pending: collections.deque[Future[U]] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

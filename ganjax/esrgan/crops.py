@@ -1,0 +1,57 @@
+"""Random square crops of pictures, as a source of training examples."""
+
+import functools
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ganjax.esrgan.model import Scaling
+from ganjax.esrgan.pairs import Pair
+from ganjax.types import Batch, require
+
+
+class Crops:
+    """Batches hold `high`, and `low` for paired data. A picture yields crops in proportion to its area.
+
+    Grey photos among colour ones become RGB, and 8-bit photos among 16-bit ones become 16-bit.
+    """
+
+    def __init__(self, pairs: Sequence[Pair], size: int) -> None:
+        self.pairs, self.scale = pairs, pairs[0].scale
+        self.size = size // (self.scale or 1) * (self.scale or 1)
+        self.channels = max(pair.high.shape[-1] for pair in pairs)
+        self.dtype = np.result_type(*{pair.high.dtype for pair in pairs})
+        self.precise = self.dtype != np.uint8
+        self.fingerprint = f"{len(pairs)}-{zlib.crc32(np.array([p.checksum for p in pairs], '<u4')):08x}"
+        self._ends = np.cumsum([pair.high.shape[0] * pair.high.shape[1] // self.size**2 for pair in pairs])
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
+        scale = self.scale or 1
+        side, crops = self.size // scale, []
+        for which, seed in zip(np.searchsorted(self._ends, indices, "right"), seeds.tolist(), strict=True):
+            rows, columns = (n // scale - side + 1 for n in self.pairs[which].high.shape[:2])
+            crops.append(self.pairs[which].cut(*divmod(seed % (rows * columns), columns), side, side))
+        names = ("high", "low") if self.scale else ("high",)
+        return {name: self._stack([getattr(crop, name) for crop in crops]) for name in names}
+
+    def _stack(self, crops: list[np.ndarray]) -> np.ndarray:
+        batch = np.empty((len(crops), *crops[0].shape[:2], self.channels), self.dtype)
+        for i, crop in enumerate(crops):
+            batch[i] = crop if crop.dtype == self.dtype else crop * np.uint16(257)
+        return batch
+
+    @functools.cached_property
+    def scaling(self) -> Scaling | None:
+        """For fields: the mean, give or take three standard deviations, as the network's range of 0 to 1."""
+        if not self.pairs[0].is_field:
+            return None
+        count = sum((~np.isnan(pair.high)).sum((0, 1)) for pair in self.pairs)
+        require(np.all(count), "a channel of the data has no finite value")
+        mean = sum(np.nansum(pair.high, (0, 1), np.float64) for pair in self.pairs) / count
+        spread = np.sqrt(sum(np.nansum((pair.high - mean) ** 2, (0, 1)) for pair in self.pairs) / count)
+        span = np.where(spread > 0, 6 * spread, 1)
+        return Scaling(tuple(np.float32(mean - span / 2).tolist()), tuple(np.float32(span).tolist()))

@@ -1,0 +1,101 @@
+"""A trained super-resolution model."""
+
+import dataclasses
+import functools
+from typing import Any, ClassVar, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ganjax.esrgan.networks import Bicubic
+from ganjax.nn import compute
+from ganjax.types import Params, require
+from ganjax.weights import Model, check_match, interpolate
+
+
+@dataclasses.dataclass(frozen=True)
+class Scaling:
+    """Per channel, the value that the network sees as 0, and how much more it sees as 1. Nothing is clipped."""
+
+    low: tuple[float, ...]
+    span: tuple[float, ...]
+
+    def to_unit(self, values: Any) -> Any:
+        return (values - np.array(self.low)) / np.array(self.span)
+
+    def from_unit(self, values: Any) -> Any:
+        return values * np.array(self.span) + np.array(self.low)
+
+
+def to_unit(x: jax.Array, scaling: Scaling | None) -> jax.Array:
+    """Stored values as the network sees them: unsigned integers over their maximum, or fields by `scaling`."""
+    if scaling:
+        return scaling.to_unit(x.astype(jnp.float32))
+    return x / np.float32(np.iinfo(x.dtype).max) if x.dtype.kind == "u" else x.astype(jnp.float32)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Upscaler(Model):
+    """`params["generator"]` are the weights. After a GAN stage, `extras["psnr"]` are those it started from."""
+
+    kind: ClassVar[str] = "esrgan"
+    generator: nn.Module
+    """Any module with a field `scale` that maps (batch, height, width, channels) to a larger picture."""
+    channels: int = 3
+    scaling: Scaling | None = None
+    """Set for a model of scientific fields, and None for one of photos."""
+
+    @property
+    def scale(self) -> int:
+        return self.generator.scale
+
+    def __call__(self, batch: Any) -> jax.Array:
+        """Enlarges (batch, height, width, channels) on the device, whole, to unclipped float32.
+
+        Photos come out in [0, 1] and go in likewise, or as unsigned integers. Fields keep their units.
+        """
+        with compute.using(compute.default(precise_data=bool(self.scaling) or batch.dtype == np.uint16)):
+            return _forward(self.generator, self.scaling, self.on_device, batch)
+
+    @functools.cached_property
+    def on_device(self) -> Params:
+        """The generator's variables, copied to the device once."""
+        return jax.device_put(
+            {"params": self.params.get("generator", {}), **self.variables.get("generator", {})}
+        )
+
+    def blend(self, alpha: float) -> Self:
+        """Network interpolation, from the PSNR stage's generator (0) to the GAN stage's (1)."""
+        require(
+            "psnr" in self.extras,
+            "alpha needs a model with both a PSNR and a GAN generator; this has one. To blend two models, use `ganjax weights interpolate`",
+        )
+        require(0 <= alpha <= 1, f"alpha must be from 0 to 1, not {alpha}")
+        return self.replace(
+            params={"generator": interpolate(self.extras["psnr"], self.params["generator"], alpha)}
+        )
+
+    def shapes(self) -> Params:
+        """The shapes that the generator's parameters must have."""
+        example = jax.ShapeDtypeStruct((1, 16, 16, self.channels), jnp.float32)
+        return jax.eval_shape(lambda x: self.generator.init(jax.random.key(0), x), example).get("params", {})
+
+    def check(self) -> None:
+        check_match(self.shapes(), self.params.get("generator", {}), f"the weights do not fit {self.summary}")
+
+    @property
+    def summary(self) -> str:
+        return f"a x{self.scale} {type(self.generator).__name__} for {self.channels} channel(s)"
+
+
+def bicubic_model(scale: int = 4) -> Upscaler:
+    """The model called `bicubic`."""
+    return Upscaler(generator=Bicubic(scale))
+
+
+@functools.partial(compute.jit, static_argnums=(0, 1))
+def _forward(generator: nn.Module, scaling: Scaling | None, variables: Params, x: jax.Array) -> jax.Array:
+    y: Any = generator.apply(variables, to_unit(x, scaling))
+    return scaling.from_unit(y) if scaling else y

@@ -1,0 +1,106 @@
+"""ESRGAN's recipes. Published settings are BasicSR's and Real-ESRGAN's."""
+
+from ganjax.data.pictures import EMBEDDED
+from ganjax.esrgan.degradations import Degradation
+from ganjax.esrgan.discriminators import UNetDiscriminator, VGGDiscriminator
+from ganjax.esrgan.method import GanPhase, PixelPhase
+from ganjax.esrgan.networks import RRDB, Compact
+from ganjax.esrgan.task import SuperResolution
+from ganjax.losses.adversarial import logistic
+from ganjax.losses.perceptual import Perceptual
+from ganjax.training import Adam, Cosine, Halving, Recipe, RunSettings, Stage
+
+_PAPER_GAN = Stage("gan", GanPhase(optimizer=Adam(1e-4, Halving(), b2=0.99)), steps=400_000)
+
+DEMO = Recipe(
+    "esrgan-demo",
+    summary="a small x4 network on embedded photos, in two minutes on two CPU cores",
+    task=SuperResolution(crop=64),
+    data=EMBEDDED,
+    stages=(
+        Stage(
+            "psnr",
+            PixelPhase(
+                Compact(width=32, depth=4), Adam(3e-3, Cosine(warmup=100), b2=0.99, clip=0.1), ema=0.99
+            ),
+            steps=2700,
+            best="psnr",
+        ),
+        Stage(
+            "gan",
+            GanPhase(
+                optimizer=Adam(3e-4, Halving(), b2=0.99),
+                discriminator=VGGDiscriminator(width=8, halvings=4),
+                perceptual=Perceptual("none"),
+                pixel_weight=1.0,
+                ema=0.99,
+            ),
+            steps=300,
+        ),
+    ),
+    run=RunSettings(log_every=25, eval_every=900),
+)
+
+ESRGAN = Recipe(
+    "esrgan",
+    summary="the paper's RRDB-23 at x4, for bicubic-shrunk photos, paired folders or fields",
+    task=SuperResolution(crop=128),
+    stages=(
+        Stage(
+            "psnr", PixelPhase(RRDB(), Adam(2e-4, Cosine(periods=4, floor=5e-4), b2=0.99)), 1_000_000, "psnr"
+        ),
+        _PAPER_GAN,
+    ),
+)
+
+COMPACT = Recipe(
+    "esrgan-compact",
+    summary="the same two phases for the compact network, which is 27 times smaller",
+    task=SuperResolution(crop=128),
+    stages=(
+        Stage(
+            "psnr", PixelPhase(Compact(), Adam(1e-3, Cosine(warmup=500), b2=0.99, clip=0.1)), 300_000, "psnr"
+        ),
+        Stage("gan", _PAPER_GAN.method, steps=100_000),
+    ),
+)
+
+REAL = Recipe(
+    "real-esrgan",
+    summary="RRDB-23 at x4 for real-world photos: blur, noise and JPEG, with a U-Net discriminator",
+    task=SuperResolution(crop=256),
+    batch_size=48,
+    stages=(
+        # Held-out pictures are shrunk cleanly, so their PSNR cannot pick this stage's best.
+        Stage("psnr", PixelPhase(RRDB(), Adam(2e-4, b2=0.99), degradation=Degradation()), steps=1_000_000),
+        Stage(
+            "gan",
+            GanPhase(
+                optimizer=Adam(1e-4, b2=0.99),
+                degradation=Degradation(),
+                discriminator=UNetDiscriminator(),
+                adversarial_loss=logistic,
+                perceptual=Perceptual(levels=(0.1, 0.1, 1.0, 1.0, 1.0)),
+                adversarial_weight=0.1,
+                pixel_weight=1.0,
+            ),
+            steps=400_000,
+        ),
+    ),
+)
+
+FINETUNE = Recipe(
+    "esrgan-finetune",
+    summary="a short GAN phase on your data, from any model given with --init",
+    task=SuperResolution(crop=128),
+    stages=(
+        Stage(
+            "gan",
+            GanPhase(optimizer=Adam(5e-5, Halving((0.6, 0.8)), b2=0.99), discriminator_warmup=0.1),
+            steps=20_000,
+        ),
+    ),
+    run=RunSettings(eval_every=1000),
+)
+
+RECIPES = (DEMO, ESRGAN, COMPACT, REAL, FINETUNE)

@@ -1,0 +1,100 @@
+"""Super-resolution's data for a run: crops to train on, and whole pictures to be judged on."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ganjax.esrgan import evaluation, pairs
+from ganjax.esrgan.crops import Crops
+from ganjax.esrgan.model import Upscaler, bicubic_model
+from ganjax.esrgan.pairs import Pair
+from ganjax.esrgan.upscaling import upscale_pictures
+from ganjax.io.images import Picture
+from ganjax.training import Splits
+from ganjax.types import listing, require, require_positive
+from ganjax.viz import grids
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class SuperResolution:
+    crop: int = 128
+    """The side of a training example, in large pixels. It is trimmed to a multiple of the scale."""
+    low: str | None = None
+    """A folder of small partners for the pictures in `data`."""
+    skip_small: bool = False
+    """Leaves out pictures that are smaller than the crop, where they would otherwise stop the run."""
+    hold_out: int = 8
+    """Without validation data, one picture in ten is held out, up to this many."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "crop")
+
+    def open(self, data: str, validation: str | None) -> Splits:
+        train = self._large_enough(pairs.load(data, self.low), data)
+        if validation:
+            held_out = pairs.load(validation)
+            kinds = {p.high.shape[-1] if p.is_field else None for p in (train[0], held_out[0])}
+            require(len(kinds) == 1, f"{validation} does not hold the same kind of pictures as {data}")
+        else:
+            # The split has its own seed, so that runs with different seeds are judged alike.
+            order = np.random.default_rng(0).permutation(len(train))
+            chosen = set(order[: max(min(self.hold_out, len(train) // 10), 0)])
+            held_out = [
+                pair.centre(512) for i, pair in enumerate(train) if i in chosen and _can_be_scored(pair)
+            ]
+            train = [pair for i, pair in enumerate(train) if i not in chosen]
+        return Splits(Crops(train, self.crop), held_out or None)
+
+    def _large_enough(self, found: list[Pair], data: str) -> list[Pair]:
+        large = [pair for pair in found if min(pair.high.shape[:2]) >= self.crop]
+        small = [
+            f"{p.name} ({p.high.shape[1]}x{p.high.shape[0]})"
+            for p in found
+            if min(p.high.shape[:2]) < self.crop
+        ]
+        heading = f"pictures in {data} are smaller than the crop of {self.crop}"
+        require(
+            large and (self.skip_small or not small),
+            listing(f"{heading}; lower --crop or pass --skip-small", small),
+        )
+        if small:
+            log.warning(listing(f"{heading}, and left out", small))
+        return large
+
+    def score(self, model: Upscaler, held_out: Sequence[Pair]) -> dict[str, Any]:
+        return evaluation.score(model, held_out)
+
+    def pictures(self, model: Upscaler, data: Splits) -> dict[str, np.ndarray]:
+        """Bicubic, the model and the truth, side by side."""
+        assert isinstance(data.train, Crops)
+        rows = []
+        for pair in (data.held_out or data.train.pairs)[:4]:
+            low, high = pair.centre(256).at(model.scale)
+            cells = [
+                upscale_pictures(m, [Picture(low)])[0].pixels for m in (bicubic_model(model.scale), model)
+            ]
+            rows += _visible([*cells, high])
+        return {"comparison": grids.grid(rows)}
+
+
+def _can_be_scored(pair: Pair) -> bool:
+    """Whether its middle has room for borders and some known values."""
+    middle = pair.centre(512).high
+    return min(middle.shape[:2]) >= 48 and bool((np.isnan(middle).mean((0, 1)) < 0.5).all())
+
+
+def _visible(cells: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """A row of uint8 pictures; for fields, a row for each of the first channels, on the truth's colour scale."""
+    truth = cells[-1]
+    if truth.dtype.kind == "u":
+        return [[cell // (np.iinfo(cell.dtype).max // 255) for cell in cells]]
+    limits = np.fmin.reduce(truth, (0, 1)), np.fmax.reduce(truth, (0, 1))
+    return [
+        [grids.colour_map(x[..., c], limits[0][c], limits[1][c]) for x in cells]
+        for c in range(truth.shape[-1])[:3]
+    ]

@@ -1,0 +1,58 @@
+"""Distance between pictures as a frozen network sees them (Johnson et al., 2016)."""
+
+import dataclasses
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+
+from ganjax import backbones
+from ganjax.losses import pixel
+from ganjax.types import PyTree, UserError, require
+
+
+@dataclasses.dataclass(frozen=True)
+class Perceptual:
+    """Compares features before the activation, as ESRGAN does.
+
+    Three channels are taken as RGB. With any other number, each channel is shown as a grey picture.
+    """
+
+    network: Literal["vgg19", "vgg16", "resnet18", "resnet50", "none"] = "vgg19"
+    weights: str | None = None
+    """A file or hf:// address with torchvision's or timm's keys. None for the network's usual one."""
+    levels: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 1.0)
+    """The weight of the last features at each resolution: for VGG19, conv1_2, 2_2, 3_4, 4_4 and 5_4."""
+    distance: Literal["l1", "l2"] = "l1"
+
+    def __post_init__(self) -> None:
+        require(len(self.levels) == 5 and any(self.levels), "levels must be five weights, not all zero")
+
+    def load(self) -> PyTree:
+        """The frozen weights that a call needs."""
+        if self.network == "none":
+            return None
+        try:
+            return backbones.load(self.network, self.weights)
+        except UserError as error:
+            raise UserError(
+                f"the perceptual loss needs the weights of {self.network}: {error}\nChoose one of:\n"
+                "  --perceptual.weights FILE   a .pth or .safetensors file of this network\n"
+                f"  --perceptual.network NAME   another network: {', '.join(backbones.HUB)}\n"
+                "  --perceptual.network none   no perceptual loss"
+            ) from error
+
+    def __call__(self, frozen: PyTree, a: jax.Array, b: jax.Array) -> jax.Array:
+        """The loss between two batches with values in about [0, 1]."""
+        if self.network == "none":
+            return jnp.zeros(())
+        distance = {"l1": pixel.l1, "l2": pixel.l2}[self.distance]
+        ours, theirs = (backbones.features(self.network, frozen, _as_rgb(x)) for x in (a, b))
+        terms = [
+            weight * distance(x, y) for weight, x, y in zip(self.levels, ours, theirs, strict=True) if weight
+        ]
+        return jnp.stack(terms).sum()
+
+
+def _as_rgb(x: jax.Array) -> jax.Array:
+    return x if x.shape[-1] == 3 else jnp.moveaxis(x, -1, 1).reshape(-1, *x.shape[1:3], 1).repeat(3, -1)

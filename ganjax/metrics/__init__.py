@@ -1,0 +1,1 @@
+"""Measures of quality, computed on the host."""

@@ -1,0 +1,35 @@
+"""PSNR and SSIM, as super-resolution papers compute them in MATLAB. NaN pixels are left out."""
+
+import numpy as np
+from scipy import ndimage
+
+WINDOW = 11
+
+
+def luma(pixels: np.ndarray) -> np.ndarray:
+    """The rounded BT.601 Y channel of 8-bit or 16-bit RGB, as `rgb2ycbcr` gives it. Grey stays as it is."""
+    if pixels.shape[-1] == 1:
+        return pixels[..., 0].astype(np.float64)
+    black = 16 * np.iinfo(pixels.dtype).max / 255
+    return np.floor(black + pixels @ (np.array([65.481, 128.553, 24.966]) / 255) + 0.5)
+
+
+def psnr(mean_squared_error: float, peak: float) -> float:
+    """Peak signal-to-noise ratio in dB. A perfect match counts as 200, so that means stay finite."""
+    return float(-10 * np.log10(max(mean_squared_error / peak**2, 1e-20)))
+
+
+def ssim(a: np.ndarray, b: np.ndarray, peak: float) -> float:
+    """Structural similarity (Wang et al., 2004) of two planes, over the 11x11 windows that are whole."""
+
+    def local_mean(x: np.ndarray) -> np.ndarray:
+        radius = WINDOW // 2
+        return ndimage.gaussian_filter(x, 1.5, radius=radius)[radius:-radius, radius:-radius]
+
+    c1, c2 = (0.01 * peak) ** 2, (0.03 * peak) ** 2
+    mean_a, mean_b = local_mean(a), local_mean(b)
+    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
+    covariance, variances = local_mean(a * b) - product, local_mean(a * a + b * b) - squares
+    scores = (2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))
+    scores = scores[~np.isnan(scores)]
+    return float(scores.mean()) if scores.size else np.nan

@@ -1,0 +1,24 @@
+"""The functional core: state, methods, recipes, and the one loop that trains them all."""
+
+from ganjax.training.gradients import accumulate
+from ganjax.training.optimizers import Adam
+from ganjax.training.recipe import Method, Recipe, RunSettings, Splits, Stage, Task
+from ganjax.training.schedules import Constant, Cosine, Halving, Schedule
+from ganjax.training.state import Network, State
+
+__all__ = [
+    "Adam",
+    "Constant",
+    "Cosine",
+    "Halving",
+    "Method",
+    "Network",
+    "Recipe",
+    "RunSettings",
+    "Schedule",
+    "Splits",
+    "Stage",
+    "State",
+    "Task",
+    "accumulate",
+]

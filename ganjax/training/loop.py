@@ -1,0 +1,210 @@
+"""The training loop, which knows nothing of any system."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import math
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm.auto import tqdm
+
+from ganjax.data.source import batch_at, prefetch
+from ganjax.nn import compute
+from ganjax.training import interrupts
+from ganjax.training.checkpoints import Checkpoints
+from ganjax.training.mesh import DataParallel
+from ganjax.training.recipe import Recipe, Splits, Stage
+from ganjax.training.state import State
+from ganjax.training.writers import Writer
+from ganjax.types import Batch, PyTree, Scalars, UserError, require
+from ganjax.weights import Model
+
+QUEUED_STEPS = 2
+"""How far the host runs ahead: enough to keep devices busy, and little enough to stop promptly."""
+log = logging.getLogger(__name__)
+
+
+class Diverged(UserError):
+    """The loss or the weights stopped being finite."""
+
+
+@dataclasses.dataclass
+class StageRun:
+    """Trains one stage to its end, from its latest checkpoint if it has one."""
+
+    recipe: Recipe
+    stage: Stage
+    data: Splits
+    frozen: PyTree
+    offset: int
+    """The run's steps before this stage."""
+    steps: int
+    horizon: int
+    checkpoints: Checkpoints
+    model_files: Sequence[Path]
+    writers: Sequence[Writer]
+    owns_folder: Callable[[], bool]
+    devices: DataParallel = dataclasses.field(default_factory=DataParallel.over)
+
+    def __post_init__(self) -> None:
+        self._how = compute.Compute.choose(self.recipe.run.precision, precise_data=self.data.train.precise)
+        self._done = self.checkpoints.latest or 0
+        self._best = self.checkpoints.best
+        self._pending: list[Scalars] = []
+        self._logged_at = self._saved_at = time.monotonic()
+
+    def train(self, start: Model | None) -> Model:
+        """The stage's best model, or its last if nothing picks a best."""
+        self._state = self._first_state(start)
+        if self._done < self.steps:
+            with interrupts.deferred() as check_signals:
+                try:
+                    self._loop(check_signals)
+                except BaseException as cause:
+                    self._rescue(cause)
+                    raise
+                self.checkpoints.wait()
+        if self._best and self._best[1] != self._done:
+            self._state = self.checkpoints.restore(self._best[1], self._state, self.devices.replicated)
+        model = self._export()
+        self._publish(model)
+        return model
+
+    def _first_state(self, start: Model | None) -> State:
+        key = jax.random.fold_in(jax.random.key(self.recipe.seed), zlib.crc32(self.stage.name.encode()))
+        init = functools.partial(self.stage.method.init, data=self.data.train, start=start)
+        if not self._done:
+            return self.devices.replicate(init(key).replace(horizon=jnp.int32(self.horizon)))
+        log.info("%s: resuming after step %d of %d", self.stage.name, self._done, self.steps)
+        return self.checkpoints.restore(self._done, jax.eval_shape(init, key), self.devices.replicated)
+
+    def _loop(self, check_signals: Callable[[], None]) -> None:
+        settings = self.recipe.run
+        step = self.devices.compile(self.stage.method, self._how)
+        frozen = jax.device_put(self.frozen, self.devices.replicated)
+        batches = prefetch(self._batch, range(self._done, self.steps))
+        with tqdm(
+            desc=self.stage.name, initial=self._done, total=self.steps, unit="step", mininterval=0.5
+        ) as bar:
+            for batch in batches:
+                check_signals()
+                self._state, scalars = step(self._state, batch, frozen)
+                self._done += 1
+                self._pending.append(scalars)
+                if len(self._pending) > QUEUED_STEPS:
+                    self._pending[-1 - QUEUED_STEPS]["loss"].block_until_ready()
+                bar.update()
+
+                evaluate = self._done % settings.eval_every == 0 or self._done == self.steps
+                if evaluate or self._done % settings.log_every == 0:
+                    bar.set_postfix(loss=self._log(), refresh=False)
+                if (
+                    evaluate
+                    or self._keeps()
+                    or time.monotonic() - self._saved_at >= settings.save_every_seconds
+                ):
+                    self._save(evaluate=evaluate)
+
+    def _batch(self, step: int) -> Batch:
+        batch = batch_at(self.data.train, self.recipe.seed, self.offset + step, self.recipe.batch_size)
+        return self.devices.split(batch)
+
+    def _keeps(self) -> bool:
+        return self.recipe.run.keep_every is not None and self._done % self.recipe.run.keep_every == 0
+
+    def _log(self) -> float:
+        """Writes the means since the last call, and returns the loss's."""
+        rows = self._check_losses()
+        means = {name: float(np.mean([row[name] for row in rows], dtype=np.float64)) for name in rows[0]}
+        now = time.monotonic()
+        self._write(means | {"steps_per_second": len(rows) / (now - self._logged_at)})
+        self._pending, self._logged_at = [], now
+        return means["loss"]
+
+    def _write(self, scalars: dict[str, float]) -> None:
+        for writer in self.writers:
+            writer.write_scalars(self.offset + self._done, self._tagged(scalars))
+
+    def _tagged(self, values: dict) -> dict:
+        return {f"{self.stage.name}/{name}": value for name, value in values.items()}
+
+    def _check_losses(self) -> list[Scalars]:
+        require(self.owns_folder(), "another process has taken over the run folder")
+        rows = jax.device_get(self._pending)
+        for step, row in enumerate(rows, self._done - len(rows) + 1):
+            if bad := [f"{name} is {value}" for name, value in row.items() if not math.isfinite(value)]:
+                raise self._diverged(f"at step {step}, {', '.join(bad)}")
+        return rows
+
+    def _diverged(self, symptom: str) -> Diverged:
+        latest = self.checkpoints.latest
+        kept = f"The checkpoint of step {latest} is kept" if latest else "Nothing was saved"
+        return Diverged(
+            f"stage {self.stage.name} is no longer finite: {symptom}. {kept}; try a lower learning rate."
+        )
+
+    def _save(self, *, evaluate: bool) -> None:
+        """Saves a sound state, and refreshes the model files unless an earlier model scored better."""
+        self._check_losses()
+        if not _is_finite(self._state):
+            raise self._diverged(f"after step {self._done}, the weights are not")
+        self._saved_at = time.monotonic()
+        model = self._export()
+        merit = self._evaluate(model) if evaluate else None
+        self.checkpoints.save(self._done, self._state, merit=merit, for_good=self._keeps())
+        if merit is not None:
+            self._best = max((merit, self._done), self._best or (-math.inf, 0))
+        if self._best is None or self._best[1] == self._done:
+            self._publish(model)
+        for writer in self.writers:
+            writer.flush()
+
+    def _evaluate(self, model: Model) -> float | None:
+        """Logs scores and pictures, and returns the merit that ranks checkpoints, if any."""
+        task, best, held_out = self.recipe.task, self.stage.best, self.data.held_out
+        with compute.using(self._how):
+            scores = {} if held_out is None else task.score(model, held_out)
+            pictures = task.pictures(model, self.data)
+        for writer in self.writers:
+            writer.write_images(self.offset + self._done, self._tagged(pictures))
+        if scores := {k: v for k, v in scores.items() if isinstance(v, float) and math.isfinite(v)}:
+            self._write(scores)
+        if best is None or held_out is None:
+            return None
+        require(
+            best.lstrip("-") in scores, f"{self.stage.name}.best is {best}, but the scores are {list(scores)}"
+        )
+        return -scores[best[1:]] if best.startswith("-") else scores[best]
+
+    def _export(self) -> Model:
+        """The model in host memory, since the next step overwrites the state's buffers."""
+        model = self.stage.method.export(self._state, self.data.train)
+        return model.replace(**jax.tree.map(np.array, model.arrays))
+
+    def _publish(self, model: Model) -> None:
+        for path in self.model_files:
+            model.save(path)
+
+    def _rescue(self, cause: BaseException) -> None:
+        """Saves the state on the way out, if it is new and sound."""
+        consumed = any(leaf.is_deleted() for leaf in jax.tree.leaves(self._state))
+        if not isinstance(cause, Diverged) and not consumed and self._done > (self.checkpoints.latest or 0):
+            with contextlib.suppress(Diverged):
+                self._save(evaluate=False)
+                log.info(
+                    "%s: saved after step %d; run the same command to resume", self.stage.name, self._done
+                )
+        self.checkpoints.wait()
+
+
+@jax.jit
+def _is_finite(tree: PyTree) -> jax.Array:
+    floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)]
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in floats]).all()

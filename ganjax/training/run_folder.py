@@ -1,0 +1,108 @@
+"""A run folder's claim, and its record of what is being trained."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from ganjax import config
+from ganjax.io import files
+from ganjax.training.recipe import Recipe
+from ganjax.types import UserError, listing, require
+
+FORMAT_VERSION = 1
+CONFIG, MODEL, INIT = "config.json", "model.safetensors", "init.safetensors"
+LEASE_SECONDS = 10.0
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def claim(folder: Path) -> Iterator[filelock.SoftFileLease]:
+    """Holds the folder for this process. A claim that stops being renewed lapses, wherever it was made."""
+    lease = filelock.SoftFileLease(folder / ".claim", lease_duration=LEASE_SECONDS, heartbeat_interval=1)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        foreign = not (folder / CONFIG).exists() and any(
+            p.name[0] != "." and p.suffix not in (".log", ".out") for p in folder.iterdir()
+        )
+        require(not foreign, f"{folder} holds other files and is not a run folder; choose a new or empty one")
+        try:
+            lease.acquire(timeout=0.5)
+        except filelock.Timeout:
+            log.info("%s is claimed; waiting to see whether its owner is alive", folder)
+            lease.acquire(timeout=LEASE_SECONDS + 2)
+    except filelock.Timeout:
+        raise UserError(f"another process is training in {folder}") from None
+    except OSError as error:
+        raise UserError(f"cannot use {folder} as a run folder: {error.strerror or error}") from error
+    try:
+        yield lease
+    finally:
+        lease.release()
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """The content of config.json."""
+
+    recipe: str
+    settings: dict[str, Any]
+    data_fingerprint: str
+    horizons: dict[str, int]
+    """Each stage's length when the run began."""
+    steps: int
+    """The run's length now. Any excess over the horizons belongs to the last stage."""
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def of(cls, recipe: Recipe, fingerprint: str, examples: int) -> "Record":
+        lengths = recipe.lengths(examples)
+        return cls(recipe.name, config.flat(recipe), fingerprint, lengths, sum(lengths.values()))
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        *earlier, (last, _) = self.horizons.items()
+        return {**dict(earlier), last: self.steps - sum(steps for _, steps in earlier)}
+
+    def resumed(self, folder: Path) -> "Record":
+        """This record as the continuation of the folder's, if it has one. Unsafe changes are refused."""
+        if not (folder / CONFIG).exists():
+            return self
+        stored = _read(folder / CONFIG)
+        old, new = ({"recipe": record.recipe, **record.settings} for record in (stored, self))
+        changes = config.differences(old, new, _may_change)
+        if stored.data_fingerprint != self.data_fingerprint:
+            changes.append(
+                f"data: the content of {new['data']} is not what the run was trained on ({old['data']})"
+            )
+        if self.steps < stored.steps:
+            changes.append(f"steps: {stored.steps} -> {self.steps}; a run can only be lengthened")
+        require(not changes, listing(f"{folder} holds a different run. Use another folder, or undo", changes))
+        return dataclasses.replace(self, horizons=stored.horizons)
+
+    def write(self, folder: Path) -> None:
+        files.write(folder / CONFIG, json.dumps(dataclasses.asdict(self), indent=2).encode())
+
+
+def _may_change(name: str) -> bool:
+    """The data's place may change too: its fingerprint is what counts."""
+    return (
+        name in ("steps", "epochs", "data", "validation")
+        or name.startswith("run.")
+        or name.endswith(".remat")
+    )
+
+
+def _read(path: Path) -> Record:
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields["format_version"]
+        require(version == FORMAT_VERSION, f"it has format version {version}; upgrade ganjax to open it")
+        return Record(**fields)
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is not a run configuration that this ganjax can read: {error}") from error

@@ -1,0 +1,60 @@
+"""Everything that changes during training, as one pytree."""
+
+import zlib
+from typing import Any, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from ganjax.types import Params, PyTree
+
+
+class Network(struct.PyTreeNode):
+    """A Flax module with its weights and optimizer state."""
+
+    module: nn.Module = struct.field(pytree_node=False)
+    params: Params
+    variables: Params
+    """Collections other than parameters, such as batch statistics."""
+    ema: Params | None = None
+    opt_state: PyTree = None
+
+    @classmethod
+    def create(cls, module: nn.Module, key: jax.Array, *example: Any) -> Self:
+        """A freshly initialised network. `Adam.attach` makes it trainable."""
+        variables = dict(jax.jit(module.init)(key, *example))
+        return cls(module, variables.pop("params"), variables)
+
+    def __call__(self, params: Params, *inputs: Any) -> tuple[Any, Params]:
+        """The output with these parameters, and the updated variables."""
+        return self.module.apply({"params": params, **self.variables}, *inputs, mutable=list(self.variables))
+
+    @property
+    def final_params(self) -> Params:
+        """The parameters to export: the moving average if there is one."""
+        return self.params if self.ema is None else self.ema
+
+
+class State(struct.PyTreeNode):
+    step: jax.Array
+    horizon: jax.Array
+    """The length that schedules are laid out for. The loop sets it once, and it stays if the run is lengthened."""
+    key: jax.Array
+    networks: dict[str, Network]
+    extras: Params
+    """Whatever else the method carries from `init` to `export`."""
+
+    @classmethod
+    def create(cls, key: jax.Array, networks: dict[str, Network], extras: Params | None = None) -> Self:
+        """The state before the first step."""
+        return cls(jnp.int32(0), jnp.int32(2**31 - 1), key, networks, extras or {})
+
+    def key_for(self, stream: str) -> jax.Array:
+        """This step's key for a named use. Adding a use leaves the others' draws as they were."""
+        return jax.random.fold_in(jax.random.fold_in(self.key, zlib.crc32(stream.encode())), self.step)
+
+    def advance(self, **networks: Network) -> Self:
+        """The state one step on, with these networks replaced."""
+        return self.replace(step=self.step + 1, networks=self.networks | networks)

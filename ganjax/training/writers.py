@@ -1,0 +1,62 @@
+"""Where a run's scalars and pictures go."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from ganjax.io import files, images
+from ganjax.viz import curves
+
+
+class Writer(Protocol):
+    """The part of clu's `MetricWriter` that the loop uses.
+
+    Steps count from the start of the run, and names are `stage/name`.
+    """
+
+    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None: ...
+
+    def write_images(self, step: int, images: Mapping[str, np.ndarray], /) -> None: ...
+
+    def flush(self) -> None: ...
+
+
+class FolderWriter:
+    """Writes metrics.jsonl, curves.png, TensorBoard events and each stage's pictures."""
+
+    def __init__(self, folder: Path, resume_at: int) -> None:
+        """Forgets what was logged after step `resume_at`, since those steps will be taken again."""
+        from tensorboardX import SummaryWriter
+
+        self._folder, self._log = folder, folder / "metrics.jsonl"
+        # Only the last line can be torn, and it then lacks its newline.
+        lines = self._log.read_text().split("\n")[:-1] if self._log.exists() else []
+        self._rows: list[dict[str, Any]] = [row for row in map(json.loads, lines) if row["step"] <= resume_at]
+        files.write(self._log, "".join(json.dumps(row) + "\n" for row in self._rows).encode())
+        self._board = SummaryWriter(str(folder), purge_step=resume_at + 1)
+
+    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
+        row: dict[str, Any] = {"step": step}
+        for tag, value in scalars.items():
+            row["stage"], name = tag.split("/", 1)
+            row[name] = value
+            self._board.add_scalar(tag, value, step)
+        self._rows.append(row)
+        with self._log.open("a") as file:
+            file.write(json.dumps(row) + "\n")
+
+    def write_images(self, step: int, pictures: Mapping[str, np.ndarray], /) -> None:
+        for tag, pixels in pictures.items():
+            stage, name = tag.split("/", 1)
+            images.write(self._folder / stage / "pictures" / f"{name}_{step:07d}.png", images.Picture(pixels))
+            self._board.add_image(tag, pixels, step, dataformats="HWC")
+
+    def flush(self) -> None:
+        self._board.flush()
+        curves.plot(self._rows, self._folder / "curves.png")
+
+    def close(self) -> None:
+        self._board.close()

@@ -1,0 +1,35 @@
+"""Surgery on pytrees of weights, and the `Model` that holds them."""
+
+from ganjax.weights.model import Model
+from ganjax.weights.surgery import (
+    add,
+    average,
+    change_inputs,
+    change_outputs,
+    difference,
+    graft,
+    interpolate,
+    mask,
+    rename,
+    select,
+)
+from ganjax.weights.tables import table
+from ganjax.weights.trees import check_match, flatten, unflatten
+
+__all__ = [
+    "Model",
+    "add",
+    "average",
+    "change_inputs",
+    "change_outputs",
+    "check_match",
+    "difference",
+    "flatten",
+    "graft",
+    "interpolate",
+    "mask",
+    "rename",
+    "select",
+    "table",
+    "unflatten",
+]

@@ -1,0 +1,81 @@
+"""A trained model, and its file."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ganjax import config
+from ganjax.io import tensors
+from ganjax.types import Params, PathLike, listing, require
+from ganjax.weights.surgery import average, interpolate
+from ganjax.weights.trees import check_match, flatten, unflatten
+
+FORMAT_VERSION = 1
+METADATA_KEY = "ganjax"
+_TREES = ("params", "variables", "extras")
+
+
+def _tree() -> Any:
+    return dataclasses.field(default_factory=dict, repr=False, metadata={"setting": False})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    """All that inference needs. Each system subclasses it, and the subclass's fields are its configuration."""
+
+    kind: ClassVar[str] = "model"
+    params: Params = _tree()
+    """Each network's parameters, by the network's name."""
+    variables: Params = _tree()
+    """Each network's other collections, such as batch statistics."""
+    extras: Params = _tree()
+    """Arrays that hold only for these very parameters."""
+
+    @property
+    def arrays(self) -> Params:
+        """The parameters, variables and extras, under those names."""
+        return {name: getattr(self, name) for name in _TREES}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other fields. New parameters drop the extras, and must fit unless the networks change too."""
+        if "params" in changes:
+            if set(changes) <= set(_TREES):
+                check_match(self.params, changes["params"], "the parameters do not fit the model")
+            changes.setdefault("extras", {})
+        return dataclasses.replace(self, **changes)
+
+    def interpolate(self, other: "Model", alpha: float | Mapping[str, float]) -> Self:
+        """`(1 - alpha) * self + alpha * other`, for models of one configuration."""
+        a, b = self._weights_with([other])
+        return self.replace(**interpolate(a, b, alpha))
+
+    def average(self, others: Sequence["Model"]) -> Self:
+        """The mean of this model and others of the same configuration."""
+        return self.replace(**average(self._weights_with(others)))
+
+    def _weights_with(self, others: Sequence["Model"]) -> list[Params]:
+        for other in others:
+            changes = config.differences(self, other, lambda name: name.endswith(".remat"))
+            require(not changes, listing("the models differ in configuration", changes))
+        return [{"params": model.params, "variables": model.variables} for model in (self, *others)]
+
+    def check(self) -> None:
+        """Raises `UserError` if the weights do not fit the configuration. Subclasses say how."""
+
+    def save(self, path: PathLike) -> None:
+        """Writes a safetensors file, with the configuration and format version in its metadata."""
+        header = {"format_version": FORMAT_VERSION, "kind": self.kind, "config": config.describe(self)}
+        tensors.write(path, flatten(self.arrays), {METADATA_KEY: json.dumps(header)})
+
+
+def restore(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str], known: Iterable[Any]) -> Model:
+    """The model that `Model.save` wrote, built from the `known` classes alone."""
+    header = json.loads(metadata[METADATA_KEY])
+    version = header["format_version"]
+    require(version == FORMAT_VERSION, f"it has format version {version}; upgrade ganjax to open it")
+    model = dataclasses.replace(config.rebuild(header["config"], known), **unflatten(arrays))
+    model.check()
+    return model
