@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args, get_type_hints
 
 PyTree: TypeAlias = Any
 Params: TypeAlias = dict[str, Any]
@@ -28,6 +28,13 @@ def require_positive(owner: object, *fields: str) -> None:
     for field in fields:
         value = getattr(owner, field)
         require(value is None or value > 0, f"{field} must be above zero, not {value}")
+
+
+def require_choice(owner: object, *fields: str) -> None:
+    """Raises `UserError` unless each of `owner`'s named fields is among those of its `Literal` type."""
+    for field in fields:
+        value, choices = getattr(owner, field), get_args(get_type_hints(type(owner))[field])
+        require(value in choices, f"{field} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def listing(heading: str, items: Iterable[object]) -> str:

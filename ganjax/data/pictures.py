@@ -19,8 +19,16 @@ from ganjax.nn.resize import bicubic
 from ganjax.types import PathLike, UserError, listing, require
 
 EMBEDDED = "photos"
-# CC0 or public domain, and part of scikit-image's wheel.
-PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "hubble_deep_field.jpg", "retina.jpg", "rocket.jpg")
+# CC0 or public domain, and part of scikit-image's wheel. Each has the height that it is used at: shrinking
+# hides the blocks of the JPEG ones.
+PHOTOS = {
+    "astronaut.png": 512,
+    "coffee.png": 400,
+    "rocket.jpg": 320,
+    "chelsea.png": 300,
+    "hubble_deep_field.jpg": 256,
+    "retina.jpg": 256,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Item:
 
 
 def photo(name: str) -> np.ndarray:
-    """One of the embedded `PHOTOS`."""
+    """One of scikit-image's pictures, such as those in `PHOTOS`, at its full size."""
     return images.read(str(importlib.resources.files("skimage") / "data" / name)).pixels
 
 
@@ -55,16 +63,9 @@ def load(spec: PathLike) -> list[Item]:
 
 
 def _embedded() -> Iterator[Item]:
-    """Each photo at a few sizes. Shrinking also hides the JPEG blocks that some have."""
-    for name in PHOTOS:
+    for name, height in PHOTOS.items():
         pixels = photo(name)
-        height, width, _ = pixels.shape
-        largest = (
-            400 / height if name.endswith(".jpg") and height > 800 else 0.7 if name.endswith(".jpg") else 1
-        )
-        for factor in (largest, 0.7 * largest, 0.5 * largest):
-            size = round(height * factor), round(width * factor)
-            yield Item(f"{Path(name).stem}_{size[1]}", bicubic(pixels, *size), size[0])
+        yield Item(name, bicubic(pixels, height, pixels.shape[1] * height // len(pixels)), height)
 
 
 def _item(name: str, picture: images.Picture, checksum: int) -> Item:

@@ -43,7 +43,7 @@ class SuperResolution:
         else:
             # The split has its own seed, so that runs with different seeds are judged alike.
             order = np.random.default_rng(0).permutation(len(train))
-            chosen = set(order[: max(min(self.hold_out, len(train) // 10), 0)])
+            chosen = set(order[: max(min(self.hold_out, (len(train) + 5) // 10), 0)])
             held_out = [
                 pair.centre(512) for i, pair in enumerate(train) if i in chosen and _can_be_scored(pair)
             ]

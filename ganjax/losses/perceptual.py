@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from ganjax import backbones
 from ganjax.losses import pixel
-from ganjax.types import PyTree, UserError, require
+from ganjax.types import PyTree, UserError, require, require_choice
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Perceptual:
 
     def __post_init__(self) -> None:
         require(len(self.levels) == 5 and any(self.levels), "levels must be five weights, not all zero")
+        require_choice(self, "network", "distance")
 
     def load(self) -> PyTree:
         """The frozen weights that a call needs."""

@@ -10,7 +10,7 @@ from orbax.checkpoint import checkpoint_managers as policies
 
 from ganjax import weights
 from ganjax.training.state import State
-from ganjax.types import Params
+from ganjax.types import Params, UserError
 from ganjax.weights.trees import map_paths
 
 
@@ -45,7 +45,13 @@ class Checkpoints:
         target = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), _plain(like)
         )
-        leaves = weights.flatten(self._manager.restore(step, args=ocp.args.StandardRestore(target)))
+        try:
+            leaves = weights.flatten(self._manager.restore(step, args=ocp.args.StandardRestore(target)))
+        except (OSError, ValueError, KeyError) as error:
+            raise UserError(
+                f"the checkpoint {self._manager.directory / str(step)} cannot be read; "
+                f"move it away to resume from the one before. Cause: {str(error)[:200]}"
+            ) from error
         return map_paths(lambda path, _: leaves[path], like)
 
     def wait(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from ganjax.data.source import Source
 from ganjax.nn.compute import Precision
 from ganjax.training.state import State
-from ganjax.types import Batch, PyTree, Scalars, require, require_positive
+from ganjax.types import Batch, PyTree, Scalars, require, require_choice, require_positive
 from ganjax.weights import Model
 
 
@@ -87,6 +87,7 @@ class RunSettings:
 
     def __post_init__(self) -> None:
         require_positive(self, "log_every", "eval_every", "save_every_seconds", "keep_every")
+        require_choice(self, "precision")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """PyTorch's conventions for naming and laying out tensors."""
 
-import os
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,9 +13,9 @@ def unwrap(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         inner = {k.removeprefix(f"{wrapper}."): v for k, v in arrays.items() if k.startswith(f"{wrapper}.")}
         if inner and not next(iter(inner))[0].isdigit():  # `model.0` is a layer, not a wrapper
             return unwrap(inner)
-    shared, dot, _ = os.path.commonprefix(list(arrays)).partition(".")
-    inner = {key.removeprefix(f"{shared}."): value for key, value in arrays.items()}
-    if dot and not any(key[:1].isdigit() or "." not in key for key in inner):  # `module.`, or a lone key
+    inner = {key.partition(".")[2]: value for key, value in arrays.items()}
+    shared = len({key.partition(".")[0] for key in arrays}) == 1  # such as `module.`
+    if shared and not any(key[:1].isdigit() or "." not in key for key in inner):
         return unwrap(inner)
     return dict(arrays)
 

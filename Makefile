@@ -1,0 +1,31 @@
+PYTHON ?= python3
+EXTRAS ?= dev
+BIN := .venv/bin
+comma := ,
+INSTALLED := .venv/installed-$(subst $(comma),-,$(EXTRAS))
+
+.PHONY: install demo test test-gpu
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
+	touch $@
+
+demo: install
+	$(BIN)/ganjax train esrgan-demo --workdir runs/demo
+	$(BIN)/python experiments/before_and_after.py runs/demo --out runs/demo/before_and_after.png
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-gpu:
+	$(MAKE) install EXTRAS=dev,peers,cuda
+	GANJAX_TEST_PLATFORM=cuda,cpu XLA_PYTHON_CLIENT_PREALLOCATE=false XLA_PYTHON_CLIENT_MEM_FRACTION=0.08 \
+		$(BIN)/pytest -m gpu --numprocesses 8
+	$(BIN)/python experiments/benchmarks/esrgan.py --jobs 3

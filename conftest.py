@@ -1,0 +1,37 @@
+"""Settings for the tests and the doctests: four CPU devices, seeded property tests, and the outside data."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+jax.config.update("jax_platforms", os.environ.get("GANJAX_TEST_PLATFORM", "cpu"))
+jax.config.update("jax_num_cpu_devices", 4)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Tests and their subprocesses share one compilation cache, which lasts for this run only."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
+        pytest.skip("needs a GPU: run `make test-gpu`")
+
+
+@pytest.fixture(scope="session")
+def data() -> Path:
+    """The folder of real data and reference outputs that docs/testing.md describes."""
+    if "GANJAX_TEST_DATA" not in os.environ:
+        pytest.skip("GANJAX_TEST_DATA is not set")
+    return Path(os.environ["GANJAX_TEST_DATA"])

@@ -1,0 +1,55 @@
+"""What the benchmark's contenders share: the workloads, and how they are timed."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    kind: str
+    """"infer", "l1" or "gan"."""
+    network: str
+    """"rrdb" (23 blocks) or "compact" (64 wide, 16 deep), both x4."""
+    batch: int
+    height: int
+    width: int
+
+
+WORK = {
+    "rrdb-128": Work("infer", "rrdb", 1, 128, 128),
+    "rrdb-256": Work("infer", "rrdb", 1, 256, 256),
+    "rrdb-512": Work("infer", "rrdb", 1, 512, 512),
+    "rrdb-1080p": Work("infer", "rrdb", 1, 1080, 1920),
+    "compact-512": Work("infer", "compact", 1, 512, 512),
+    "compact-1080p": Work("infer", "compact", 1, 1080, 1920),
+    "l1-32": Work("l1", "rrdb", 16, 32, 32),
+    "l1-64": Work("l1", "rrdb", 16, 64, 64),
+    "compact-l1": Work("l1", "compact", 16, 32, 32),
+    "gan": Work("gan", "rrdb", 16, 32, 32),
+}
+
+
+def wait_for_turn() -> None:
+    """Tells the driver that set-up is over, and returns when this process has the machine to itself."""
+    print("READY", flush=True)
+    input()
+
+
+def measure(
+    function: Callable[[], object], finish: Callable[[object], object], on_gpu: bool
+) -> dict[str, float]:
+    """The median time of a call, and the time of the first. `finish` waits for a call's result."""
+    start = time.perf_counter()
+    finish(function())
+    first = time.perf_counter() - start
+    wait_for_turn()
+    calls, times = 5 if on_gpu else 1, []
+    for _ in range(7 if on_gpu else 3):
+        start = time.perf_counter()
+        for _ in range(calls):
+            result = function()
+        finish(result)
+        times.append((time.perf_counter() - start) / calls)
+    return {"ms": 1e3 * statistics.median(times), "first_call_s": first}

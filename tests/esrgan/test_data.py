@@ -1,0 +1,102 @@
+import jax
+import numpy as np
+import pytest
+
+import ganjax
+from ganjax.data.source import batch_at
+from ganjax.esrgan import RRDB, PixelPhase, SuperResolution
+from ganjax.esrgan.crops import Crops
+from ganjax.esrgan.pairs import Pair
+from ganjax.io import images
+from ganjax.nn.resize import shrink
+from tests.support import photo, random_model, tiny_esrgan, wind
+
+
+def folder_of(folder, **arrays):
+    for name, array in arrays.items():
+        images.write(
+            folder / (name + (".npy" if array.dtype.kind == "f" else ".png")), images.from_array(array)
+        )
+    return str(folder)
+
+
+def examples(data, generator, **settings):
+    method = PixelPhase(**settings)
+    state = method.init(jax.random.key(0), data, random_model(generator, data.channels))
+    batch = batch_at(data, 0, 0, 16)
+    return batch, jax.jit(method._examples)(state, batch)
+
+
+def test_paired_crops_stay_aligned_through_flips(tmp_path):
+    high = photo(90, 75)
+    folder_of(tmp_path / "HR", a=high)
+    folder_of(tmp_path / "LR", ax3=high[1::3, 1::3])
+    batch, x = examples(SuperResolution(crop=32).open(str(tmp_path), None).train, RRDB(3, 4, 4, 1))
+    np.testing.assert_array_equal(x.low, x.high[:, 1::3, 1::3])
+    assert (np.round(x.high * 255) != batch["high"]).any()
+
+
+def test_x3_trims_a_crop_of_128():
+    _, x = examples(Crops([Pair("cat", photo(130, 130))], 128), RRDB(3, 4, 4, 1))
+    assert (x.low.shape[1], x.high.shape[1]) == (42, 126)
+
+
+def test_fields_are_not_flipped_or_clipped_and_their_holes_are_masked():
+    field = wind(0)
+    field[30, 30] = 500
+    data = Crops([Pair("wind", field)], 48)
+    batch, x = examples(data, RRDB(2, 4, 4, 1))
+    assert not (x.valid & np.isnan(batch["high"])).any()
+    assert np.isfinite(x.low).all()
+    np.testing.assert_allclose(
+        data.scaling.from_unit(np.asarray(x.high))[x.valid], batch["high"][x.valid], atol=1e-4
+    )
+
+
+def test_grey_and_deep_photos_mix_with_ordinary_ones(tmp_path):
+    white = np.full((16, 16, 3), 255, np.uint8)
+    data = folder_of(tmp_path, a=white, b=white[..., 0], c=white * np.uint16(257))
+    batch = batch_at(SuperResolution(crop=16).open(data, None).train, 0, 0, 3)
+    np.testing.assert_array_equal(batch["high"], np.full((3, 16, 16, 3), 65535, np.uint16), strict=True)
+
+
+def test_held_out_pictures_are_not_trained_on():
+    splits = SuperResolution(crop=32).open("photos", None)
+    photos = [{pair.name for pair in part} for part in (splits.train.pairs, splits.held_out)]
+    assert photos[1]
+    assert not photos[0] & photos[1]
+
+
+@pytest.mark.parametrize(
+    ("high", "low", "message"),
+    [
+        ({"a": photo(), "tiny": photo(20, 40)}, None, r"smaller than the crop.*\n  tiny.png \(40x20\)$"),
+        ({"a": photo(), "b": photo(), "w": wind(0)}, None, "w.npy is a 2-channel field"),
+        (
+            {"a": photo(), "b": photo()},
+            {"a": shrink(photo(), 4), "c": photo()},
+            "b.png has no small.*\n  c.png has no",
+        ),
+        (
+            dict.fromkeys("abc", photo()),
+            {"a": photo(10, 12), "b": photo(10, 12), "c": photo(10, 11)},
+            "c.png is 48x40",
+        ),
+        ({"a": photo()}, {"a": photo(20, 24)}, "the pairs are x2, but the model is x4"),
+    ],
+)
+def test_faulty_data_is_named_before_anything_is_trained(tmp_path, high, low, message):
+    recipe = tiny_esrgan(
+        data=folder_of(tmp_path / "big", **high), low=low and folder_of(tmp_path / "small", **low)
+    )
+    with pytest.raises(ganjax.UserError, match=message):
+        ganjax.fit(recipe, tmp_path / "run")
+    assert not (tmp_path / "run/config.json").exists()
+
+
+def test_every_unreadable_file_is_listed(tmp_path):
+    folder_of(tmp_path, good=photo())
+    (tmp_path / "cut.png").write_bytes((tmp_path / "good.png").read_bytes()[:900])
+    (tmp_path / "empty.jpg").touch()
+    with pytest.raises(ganjax.UserError, match=r"cut.png: .*truncated.*\n.*empty.jpg: the file is empty"):
+        SuperResolution(crop=32).open(str(tmp_path), None)

@@ -1,0 +1,46 @@
+import functools
+import json
+
+import flax.linen as nn
+import pytest
+
+import ganjax
+from ganjax import catalog, config
+from ganjax.esrgan import RRDB
+
+
+@pytest.mark.parametrize("name", catalog.recipes())
+def test_recipes_survive_json(name):
+    recipe = catalog.recipe(name)
+    rebuilt = config.rebuild(json.loads(json.dumps(config.describe(recipe))), config.parts(recipe))
+    assert config.flat(rebuilt) == config.flat(recipe)
+
+
+def test_partial_functions_record_their_arguments():
+    leaky = functools.partial(nn.leaky_relu, negative_slope=0.5)
+    assert config.rebuild(config.describe(leaky), config.parts(leaky))(-2.0) == -1
+
+
+def test_abbreviations_reach_one_setting_in_every_stage():
+    psnr, gan = (
+        s.method for s in ganjax.recipe("esrgan", learning_rate=0.5, generator__width=8, scale=3).stages
+    )
+    assert psnr.optimizer.learning_rate == gan.optimizer.learning_rate == 0.5
+    assert psnr.generator == RRDB(scale=3, width=8)
+    assert gan.discriminator.width == 64
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"width": 8}, "psnr.generator.width\n  gan.discriminator.width"),
+        ({"learnin_rate": 1}, "did you mean learning_rate"),
+        ({"scale": 5}, "scale must be 1, 2, 3"),
+        ({"steps": -1}, "steps must be above zero"),
+        ({"precision": "half"}, "precision"),
+        ({"network": "vgg"}, "network"),
+    ],
+)
+def test_mistakes_are_named(settings, message):
+    with pytest.raises(ganjax.UserError, match=message):
+        ganjax.recipe("esrgan", **settings)

@@ -1,0 +1,198 @@
+import dataclasses
+import json
+import os
+import signal
+import threading
+
+import filelock
+import jax
+import numpy as np
+import pytest
+
+import ganjax
+from ganjax.training import run_folder
+from ganjax.training.loop import Diverged
+from ganjax.weights import Model
+from tests.support import Line, Points, Regression, assert_same_bits, logged, regression
+
+
+def fit(recipe, folder, **options):
+    return ganjax.fit(recipe, folder, classes=[Model], **options)
+
+
+def saved_steps(folder):
+    return sorted(int(path.name) for path in (folder / "only" / "checkpoints").iterdir())
+
+
+@dataclasses.dataclass
+class At:
+    """A writer that does something when a step is logged."""
+
+    step: int
+    action: object
+
+    def write_scalars(self, step, scalars):
+        if step == self.step:
+            self.action()
+
+    def write_images(self, step, images):
+        pass
+
+    def flush(self):
+        pass
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    return folder, fit(regression(), folder)
+
+
+def test_a_run_learns_and_fills_its_folder(whole):
+    folder, model = whole
+    np.testing.assert_allclose(model.params["line"]["kernel"][:, 0], [2, -1], atol=0.25)
+    assert_same_bits(ganjax.load(folder, classes=[Model]).params, model.params)
+    assert_same_bits(ganjax.load(folder / "only", classes=[Model]).params, model.params)
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 1
+    assert (folder / "curves.png").exists()
+    assert list(folder.glob("events.out.tfevents.*"))
+    assert len(list((folder / "only" / "pictures").iterdir())) == 4
+    assert saved_steps(folder) == [30, 40]
+
+
+def test_logged_values_are_means_over_their_interval(whole, tmp_path):
+    fit(regression(log_every=1), tmp_path)
+    each, means = (
+        [row["loss"] for row in logged(folder) if "loss" in row] for folder in (tmp_path, whole[0])
+    )
+    np.testing.assert_allclose(means, np.reshape(each, (-1, 5)).mean(1))
+
+
+def test_nothing_is_read_back_between_logging_steps(tmp_path, monkeypatch):
+    reads, get = [], jax.device_get
+    monkeypatch.setattr(jax, "device_get", lambda tree: reads.append(len(tree)) or get(tree))
+    fit(regression(log_every=20, eval_every=40), tmp_path)
+    assert [count for count in reads if count] == [20, 20]
+
+
+def test_the_best_checkpoint_is_kept_and_exported(tmp_path):
+    model = fit(regression("-distance", Line(target=0.8), keep_every=15), tmp_path)
+    assert saved_steps(tmp_path) == [10, 15, 30, 40]
+    best = min(row["distance"] for row in logged(tmp_path) if "distance" in row)
+    assert Line().score(model, 0.8)["distance"] == best
+    assert_same_bits(ganjax.load(tmp_path, classes=[Model]).params, model.params)
+
+
+def fail():
+    raise RuntimeError("the writer broke")
+
+
+@pytest.mark.parametrize(
+    ("action", "error"),
+    [
+        (lambda: os.kill(os.getpid(), signal.SIGINT), KeyboardInterrupt),
+        (lambda: os.kill(os.getpid(), signal.SIGTERM), SystemExit),
+        (fail, RuntimeError),
+    ],
+)
+def test_an_interruption_saves_and_the_run_resumes_exactly(whole, tmp_path, action, error):
+    assert threading.current_thread() is threading.main_thread()
+    with pytest.raises(error):
+        fit(regression(), tmp_path, writers=[At(15, action)])
+    assert saved_steps(tmp_path)[-1] == 15
+    assert_same_bits(fit(regression(), tmp_path).params, whole[1].params)
+    assert [row["step"] for row in logged(tmp_path)] == [row["step"] for row in logged(whole[0])]
+
+
+def test_a_failing_source_saves_the_steps_before(tmp_path, monkeypatch):
+    calls, read = iter(range(100)), Points.read
+    monkeypatch.setattr(Points, "read", lambda *args: fail() if next(calls) == 7 else read(*args))
+    with pytest.raises(RuntimeError):
+        fit(regression(), tmp_path)
+    assert saved_steps(tmp_path) == [7]
+
+
+def test_checkpoints_are_saved_by_the_clock(tmp_path):
+    with pytest.raises(Diverged):
+        fit(regression(poison="loss", save_every_seconds=1e-9), tmp_path)
+    assert saved_steps(tmp_path) == [11, 12]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"poison": "loss"}, "at step 13, loss is nan"),
+        ({"poison": "weights", "keep_every": 13}, "the weights"),
+    ],
+)
+def test_divergence_stops_the_run_and_keeps_the_good_checkpoint(tmp_path, settings, message):
+    with pytest.raises(Diverged, match=f"{message}.*step 10 is kept"):
+        fit(regression(**settings), tmp_path)
+    assert saved_steps(tmp_path) == [10]
+    assert np.isfinite(ganjax.load(tmp_path, classes=[Model]).params["line"]["kernel"]).all()
+
+
+def test_lengthening_keeps_the_schedule(tmp_path):
+    fit(regression(steps=20), tmp_path)
+    fit(regression(steps=30, log_every=1), tmp_path)
+    rates = {row["step"]: row["learning_rate"] for row in logged(tmp_path) if "loss" in row}
+    assert [rates[step] for step in range(21, 31)] == pytest.approx([0.1 * 0.01] * 10)
+    with pytest.raises(ganjax.UserError, match="steps: 30 -> 20"):
+        fit(regression(steps=20), tmp_path)
+
+
+def test_a_changed_configuration_or_data_is_refused(whole, monkeypatch):
+    with pytest.raises(ganjax.UserError, match=r"only.optimizer.learning_rate: 0.1 -> 0.2\n  seed: 0 -> 1"):
+        fit(regression(learning_rate=0.2, seed=1), whole[0])
+    monkeypatch.setattr(Points, "fingerprint", "other")
+    with pytest.raises(ganjax.UserError, match="not what the run was trained on"):
+        fit(regression(), whole[0])
+
+
+def test_a_later_stage_starts_from_the_one_before_and_init_from_its_copy(whole, tmp_path):
+    whole[1].save(start := tmp_path / "start.safetensors")
+    still = Regression(dataclasses.replace(Regression().optimizer, learning_rate=1e-9))
+    stages = tuple(ganjax.training.Stage(name, still, 10) for name in ("a", "b"))
+    recipe = dataclasses.replace(regression(), stages=stages, init=str(start))
+    with pytest.raises(RuntimeError):
+        fit(recipe, tmp_path / "run", writers=[At(5, fail)])
+    start.unlink()
+    kernel = fit(recipe, tmp_path / "run").params["line"]["kernel"]
+    np.testing.assert_allclose(kernel, whole[1].params["line"]["kernel"], atol=1e-5)
+
+
+def test_a_live_claim_holds_and_a_dead_machines_lapses(tmp_path, monkeypatch):
+    monkeypatch.setattr(run_folder, "LEASE_SECONDS", 1.5)
+    with run_folder.claim(tmp_path):
+        abandoned = (tmp_path / ".claim").read_text().replace(os.uname().nodename, "another-machine")
+        with pytest.raises(ganjax.UserError, match="another process"):
+            fit(regression(), tmp_path)
+    assert "another-machine" in abandoned
+    (tmp_path / ".claim").write_text(abandoned)
+    with run_folder.claim(tmp_path) as lease:
+        assert isinstance(lease, filelock.SoftFileLease)
+        assert lease.is_locked
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    (tmp_path / "model.safetensors").write_text("precious")
+    with pytest.raises(ganjax.UserError, match="not a run folder"):
+        fit(regression(), tmp_path)
+    assert (tmp_path / "model.safetensors").read_text() == "precious"
+
+
+def test_a_batch_must_divide_among_the_devices(tmp_path):
+    with pytest.raises(ganjax.UserError, match="batch_size 6 does not divide among 4 device"):
+        fit(regression(batch_size=6), tmp_path)
+
+
+def test_a_damaged_newest_checkpoint_is_named_and_the_one_before_serves(whole, tmp_path):
+    with pytest.raises(RuntimeError):
+        fit(regression(), tmp_path, writers=[At(25, fail)])
+    for path in (tmp_path / "only" / "checkpoints" / "25" / "default").rglob("*"):
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:10])
+    with pytest.raises(ganjax.UserError, match="checkpoints/25 cannot be read"):
+        fit(regression(), tmp_path)
+    (tmp_path / "only" / "checkpoints" / "25").rename(tmp_path / "damaged")
+    assert_same_bits(fit(regression(), tmp_path).params, whole[1].params)
