@@ -24,11 +24,11 @@ def doctor() -> None:
             for name in ("ganjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "av")
         },
         "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind} ({how.platform})",
-        "precision": f"{how.dtype} for 8-bit data, float32 for deeper data",
+        "precision": how.dtype + " (float32 for data of more than 8 bits)" * (how.dtype != "float32"),
         "fused kernels": f"off, so XLA runs: {obstacle}" if obstacle else "on",
         "CUDA graphs": "on" if how.platform == "gpu" else "off",
         "Winograd": "on" if how.platform == "cpu" else "off",
-        "compilation cache": jax.config.jax_compilation_cache_dir or "off",
+        "compilation cache": jax.config.values["jax_compilation_cache_dir"] or "off",
     }
     for name, fact in facts.items():
         print(f"{name:19}{fact}")

@@ -1,5 +1,5 @@
-import contextlib
-import io
+import dataclasses
+import typing
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +43,14 @@ def _by_flag(words: list[str]) -> dict[str, list[str]]:
 
 
 def _parse(name: str, hint: Any, words: list[str]) -> Any:
+    if words == ["None"] and type(None) in typing.get_args(hint):
+        return None
     if hint in (bool, bool | None):
         words = [word.capitalize() for word in words] or ["True"]
     try:
         require(words, "no value")
-        with contextlib.redirect_stderr(io.StringIO()):
-            return tyro.cli(
-                tyro.conf.Positional[hint], args=["--", *words], console_outputs=False, add_help=False
-            )
+        holder = dataclasses.make_dataclass("Setting", [("value", hint)])
+        return tyro.cli(holder, args=["--value", *words], console_outputs=False, add_help=False).value
     except (
         SystemExit,
         Exception,

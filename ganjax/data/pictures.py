@@ -102,7 +102,7 @@ def _from_array_file(path: Path) -> Iterator[Item]:
             require(len(array) == 1 or "image" in array, f"none of its arrays, {list(array)}, is named image")
             array = array["image" if "image" in array else next(iter(array))]
         for i, pixels in enumerate(array if array.ndim == 4 else [array]):
-            yield _item(f"[{i}]", images.from_array(pixels), zlib.crc32(pixels.tobytes()))
+            yield _item(f"[{i}]", images.from_array(pixels, alpha=False), zlib.crc32(pixels.tobytes()))
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(f"{path}: {error}") from error
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from ganjax.types import Batch
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Source(Protocol):

@@ -1,4 +1,4 @@
-"""ESRGAN super-resolution. Names are imported on first use, so upscaling does not wait for training's libraries."""
+"""ESRGAN super-resolution. Names are imported on first use, so upscaling never loads optax or Orbax."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

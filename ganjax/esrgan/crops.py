@@ -23,7 +23,9 @@ class Crops:
         self.channels = max(pair.high.shape[-1] for pair in pairs)
         self.dtype = np.result_type(*{pair.high.dtype for pair in pairs})
         self.precise = self.dtype != np.uint8
-        self.fingerprint = f"{len(pairs)}-{zlib.crc32(np.array([p.checksum for p in pairs], '<u4')):08x}"
+        self.fingerprint = (
+            f"{len(pairs)}-{zlib.crc32(np.array([p.checksum for p in pairs], '<u4').tobytes()):08x}"
+        )
         self._ends = np.cumsum([pair.high.shape[0] * pair.high.shape[1] // self.size**2 for pair in pairs])
 
     def __len__(self) -> int:
@@ -54,4 +56,4 @@ class Crops:
         mean = sum(np.nansum(pair.high, (0, 1), np.float64) for pair in self.pairs) / count
         spread = np.sqrt(sum(np.nansum((pair.high - mean) ** 2, (0, 1)) for pair in self.pairs) / count)
         span = np.where(spread > 0, 6 * spread, 1)
-        return Scaling(tuple(np.float32(mean - span / 2).tolist()), tuple(np.float32(span).tolist()))
+        return Scaling(*(tuple(x.astype(np.float32).tolist()) for x in (mean - span / 2, span)))

@@ -57,7 +57,7 @@ class Round:
     def damage(
         self, dice: _Dice, x: jax.Array, side: jax.Array | int, base: int
     ) -> tuple[jax.Array, jax.Array]:
-        """Blurs, resizes to a random multiple of `base`, and adds noise. Returns the canvas and the new side."""
+        """Blurs, resizes to a random multiple of `base`, and adds noise. Returns the new side too."""
         x = filters.blur(x, jnp.where(dice.chance(self.blur_chance), self._kernel(dice), filters.IDENTITY))
         low, high = self.resize_range
         factor = jnp.stack([dice.between(1, high), dice.between(low, 1), jnp.ones(())])[

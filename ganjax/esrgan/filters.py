@@ -50,8 +50,8 @@ def resize(
     canvas mirrors the picture, so later filters meet no false edge.
     """
     ratio, places, sources = old / new, np.arange(canvas) % (2 * new), np.arange(len(x))
-    places = jnp.minimum(places, 2 * new - 1 - places)[:, None]
-    distance = sources - ((places + 0.5) * ratio - 0.5)
+    mirrored = jnp.minimum(places, 2 * new - 1 - places)[:, None]
+    distance = sources - ((mirrored + 0.5) * ratio - 0.5)
     area = jnp.clip((ratio + 1) / 2 - abs(distance), 0, jnp.minimum(ratio, 1))
     weights = jnp.stack([area, jnp.maximum(1 - abs(distance), 0), cubic(distance)])[mode] * (sources < old)
     weights /= weights.sum(1, keepdims=True)

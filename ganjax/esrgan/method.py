@@ -146,7 +146,7 @@ class PixelPhase:
 
 @dataclasses.dataclass(frozen=True)
 class GanPhase(PixelPhase):
-    """Trains the generator for perceptual + `adversarial_weight` * adversarial + `pixel_weight` * pixel loss."""
+    """Trains the generator on a weighted sum of perceptual, adversarial and pixel losses."""
 
     optimizer: Adam = Adam(1e-4)
     """For both networks."""
@@ -167,7 +167,7 @@ class GanPhase(PixelPhase):
         shapes = {"high": jax.ShapeDtypeStruct((1, data.size, data.size, data.channels), data.dtype)}
         example = jnp.zeros_like(jax.eval_shape(self._examples, state, shapes).high)
         discriminator = Network.create(self.discriminator, state.key_for("discriminator"), example)
-        anchor = {"psnr": start.extras.get("psnr", start.params["generator"])} if start else {}
+        anchor = {"psnr": start.params["generator"]} if start else {}
         networks = state.networks | {"discriminator": self.optimizer.attach(discriminator)}
         return state.replace(networks=networks, extras=state.extras | anchor)
 
@@ -182,15 +182,15 @@ class GanPhase(PixelPhase):
             output, variables = generator(params, x.low)
             fake = x.hide_holes(output)
             real_logits, fake_logits, _ = judge(discriminator.params, x.high, fake)
-            terms = {
-                "pixel": self._pixel_loss(fake, x),
-                "adversarial": self.adversarial_loss(fake_logits, real_logits),
-                "perceptual": self.perceptual(frozen, fake, x.target)
-                if self.perceptual_weight
-                else jnp.zeros(()),
-            }
-            loss = sum(getattr(self, f"{name}_weight") * term for name, term in terms.items())
-            return loss, (fake, variables, {"loss": loss, **terms})
+            pixels, fooling = self._pixel_loss(fake, x), self.adversarial_loss(fake_logits, real_logits)
+            features = self.perceptual(frozen, fake, x.target) if self.perceptual_weight else jnp.zeros(())
+            loss = (
+                self.perceptual_weight * features
+                + self.adversarial_weight * fooling
+                + self.pixel_weight * pixels
+            )
+            terms = {"loss": loss, "pixel": pixels, "adversarial": fooling, "perceptual": features}
+            return loss, (fake, variables, terms)
 
         def discriminator_loss(params: Params, real: jax.Array, fake: jax.Array) -> tuple[jax.Array, tuple]:
             real_logits, fake_logits, variables = judge(params, real, fake)  # XLA shares these passes

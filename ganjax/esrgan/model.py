@@ -17,7 +17,7 @@ from ganjax.weights import Model, check_match, interpolate
 
 @dataclasses.dataclass(frozen=True)
 class Scaling:
-    """Per channel, the value that the network sees as 0, and how much more it sees as 1. Nothing is clipped."""
+    """Per channel, the network sees `low` as 0 and `low + span` as 1. Nothing is clipped."""
 
     low: tuple[float, ...]
     span: tuple[float, ...]
@@ -30,7 +30,7 @@ class Scaling:
 
 
 def to_unit(x: jax.Array, scaling: Scaling | None) -> jax.Array:
-    """Stored values as the network sees them: unsigned integers over their maximum, or fields by `scaling`."""
+    """Stored values as the network sees them: integers over their maximum, or fields by `scaling`."""
     if scaling:
         return scaling.to_unit(x.astype(jnp.float32))
     return x / np.float32(np.iinfo(x.dtype).max) if x.dtype.kind == "u" else x.astype(jnp.float32)
@@ -38,7 +38,7 @@ def to_unit(x: jax.Array, scaling: Scaling | None) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Upscaler(Model):
-    """`params["generator"]` are the weights. After a GAN stage, `extras["psnr"]` are those it started from."""
+    """The weights are `params["generator"]`. A GAN stage keeps its starting ones as `extras["psnr"]`."""
 
     kind: ClassVar[str] = "esrgan"
     generator: nn.Module
@@ -62,15 +62,16 @@ class Upscaler(Model):
     @functools.cached_property
     def on_device(self) -> Params:
         """The generator's variables, copied to the device once."""
-        return jax.device_put(
-            {"params": self.params.get("generator", {}), **self.variables.get("generator", {})}
-        )
+        variables = {"params": self.params.get("generator", {}), **self.variables.get("generator", {})}
+        with jax.ensure_compile_time_eval():  # the first call may be under a caller's `jit`
+            return jax.device_put(variables)
 
     def blend(self, alpha: float) -> Self:
         """Network interpolation, from the PSNR stage's generator (0) to the GAN stage's (1)."""
         require(
             "psnr" in self.extras,
-            "alpha needs a model with both a PSNR and a GAN generator; this has one. To blend two models, use `ganjax weights interpolate`",
+            "alpha needs a model with both a PSNR and a GAN generator, and this has one. "
+            "To blend two models, use `ganjax weights interpolate`",
         )
         require(0 <= alpha <= 1, f"alpha must be from 0 to 1, not {alpha}")
         return self.replace(

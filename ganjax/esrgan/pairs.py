@@ -107,11 +107,11 @@ def _match(highs: Sequence[Item], lows: Sequence[Item], where: str) -> list[Pair
         (height, width, channels), low = pair.high.shape, pair.low
         if not scale or low.shape[:2] != (height // scale, width // scale):
             faults.append(
-                f"{pair.name} is {width}x{height} and its partner {low.shape[1]}x{low.shape[0]}, not x{scale or 1}"
+                f"{pair.name} is {width}x{height}, not x{scale or 1} its partner, {low.shape[1]}x{low.shape[0]}"
             )
         elif (low.dtype, low.shape[2]) != (pair.high.dtype, channels):
             faults.append(
-                f"{pair.name} has {channels} {pair.high.dtype} channels and its partner {low.shape[2]} {low.dtype}"
+                f"{pair.name} has {channels} x {pair.high.dtype}, and its partner {low.shape[2]} x {low.dtype}"
             )
     require(not faults, listing(f"{where} do not match", sorted(faults)))
     return pairs

@@ -89,7 +89,7 @@ def _can_be_scored(pair: Pair) -> bool:
 
 
 def _visible(cells: list[np.ndarray]) -> list[list[np.ndarray]]:
-    """A row of uint8 pictures; for fields, a row for each of the first channels, on the truth's colour scale."""
+    """A row of uint8 pictures; for fields, one for each of the first channels, on the truth's scale."""
     truth = cells[-1]
     if truth.dtype.kind == "u":
         return [[cell // (np.iinfo(cell.dtype).max // 255) for cell in cells]]

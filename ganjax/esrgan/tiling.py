@@ -27,7 +27,7 @@ _compiled: dict[Any, list[Shape]] = collections.defaultdict(list)
 
 @dataclasses.dataclass(frozen=True)
 class Plane:
-    """One pass through the network. A single channel is repeated on the way in and averaged on the way out."""
+    """One pass through the network. A single channel is repeated going in, and averaged coming out."""
 
     source: np.ndarray
     target: np.ndarray

@@ -54,12 +54,18 @@ def check(model: Upscaler, picture: Picture) -> None:
             channels == model.channels,
             f"it has {channels} channel(s), but the model is for {model.channels}-channel fields",
         )
-        require(not picture.is_photo, "it is a photo, but the model is for floating-point fields")
-    elif not isinstance(model.generator, Bicubic):
-        same = getattr(model.generator, "out_channels", None) in (None, model.channels)
         require(
-            same or picture.colour.shape[-1] == model.channels, f"its channels do not fit {model.summary}"
+            picture.has_alpha or not picture.is_photo,
+            "it is a photo, but the model is for floating-point fields",
         )
+    elif not isinstance(model.generator, Bicubic):
+        # A grey or RGB model can take any picture channel by channel.
+        general = model.channels in (1, 3) and getattr(model.generator, "out_channels", None) in (
+            None,
+            model.channels,
+        )
+        fits = general or model.channels in (channels, picture.colour.shape[-1])
+        require(fits, f"it has {channels} channel(s), but the model is {model.summary}")
     size = picture.pixels.nbytes * model.scale**2
     require(
         size <= MAX_OUTPUT_BYTES,
@@ -85,6 +91,9 @@ class _Job:
 
     def __init__(self, model: Upscaler, picture: Picture) -> None:
         check(model, picture)
+        self.has_alpha = picture.has_alpha
+        if picture.pixels.shape[-1] == model.channels:  # such a model takes alpha as one more channel
+            picture = dataclasses.replace(picture, has_alpha=False)
         self.model, self.picture = model, picture
         colour, dtype = _without_holes(picture), picture.pixels.dtype
         if dtype not in (np.uint8, np.uint16):
@@ -97,7 +106,7 @@ class _Job:
         self.planes, target = [], self.result.colour
         if isinstance(model.generator, Bicubic):
             target[...] = bicubic(colour, *shape[:2])
-        elif model.scaling or (_is_photo(picture) and channels == model.channels):
+        elif channels == model.channels and (model.scaling or channels != 3 or _is_photo(picture)):
             self.planes = [Plane(colour, target, model.scaling or _scaling(picture, colour))]
         else:
             for c in range(channels):
@@ -118,7 +127,7 @@ class _Job:
             if (holes := ~np.isfinite(small)).any():
                 blocks = large.reshape(len(small), scale, -1, scale, large.shape[-1])
                 np.copyto(blocks, np.nan, where=holes[:, None, :, None])
-        return self.result
+        return dataclasses.replace(self.result, has_alpha=self.has_alpha)
 
 
 def _is_photo(picture: Picture) -> bool:

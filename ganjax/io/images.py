@@ -41,10 +41,10 @@ class Picture:
         return self.pixels.dtype in (np.uint8, np.uint16) and self.colour.shape[-1] in (1, 3)
 
 
-def from_array(array: Any) -> Picture:
+def from_array(array: Any, *, alpha: bool = True) -> Picture:
     """A (height, width) or (height, width, channels) array as a picture.
 
-    Unsigned 8-bit and 16-bit arrays with two or four channels are taken to end in alpha.
+    With `alpha`, the last of two or four unsigned 8-bit or 16-bit channels is taken to be opacity.
     """
     array = np.asarray(array)
     require(array.dtype.kind in "buif", f"its values are {array.dtype}, not real numbers")
@@ -59,7 +59,7 @@ def from_array(array: Any) -> Picture:
     check_size(height, width)
     pixels = pixels * np.uint8(255) if pixels.dtype == bool else pixels
     pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-    return Picture(pixels, has_alpha=pixels.dtype in (np.uint8, np.uint16) and channels in (2, 4))
+    return Picture(pixels, has_alpha=alpha and pixels.dtype in (np.uint8, np.uint16) and channels in (2, 4))
 
 
 def check_size(height: int, width: int) -> None:
@@ -77,8 +77,8 @@ def read(path: PathLike) -> Picture:
             start = file.read(32)
         require(start, "the file is empty")
         if start.startswith(b"\x93NUMPY"):
-            picture = from_array(np.load(path, mmap_mode="r", allow_pickle=False))
-            return dataclasses.replace(picture, pixels=np.array(picture.pixels))
+            mapped = from_array(np.load(path, mmap_mode="r", allow_pickle=False), alpha=False)
+            return Picture(np.array(mapped.pixels))
         if start[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
             return _read_tiff(Path(path))
         return _read_with_pillow(
@@ -124,8 +124,7 @@ def _read_tiff(path: Path) -> Picture:
         series = tiff.series[0]
         page: Any = series.keyframe
         check_size(page.imagelength, page.imagewidth)
-        inks = page.photometric == tifffile.PHOTOMETRIC.SEPARATED
-        if inks or (page.photometric.name in ("PALETTE", "MINISWHITE", "CIELAB") and page.bitspersample <= 8):
+        if page.photometric.name in ("SEPARATED", "PALETTE", "CIELAB") or page.bitspersample < 8:
             return _read_with_pillow(path)
         shape, axes = series.shape, series.axes
         # tifffile stores an unlabelled (height, width, channels) array as pages, so only size can tell.
@@ -137,6 +136,8 @@ def _read_tiff(path: Path) -> Picture:
         require(not planes_first or axes[0] not in "ZT", "it is a stack of slices or frames, not one picture")
         array = series.asarray()
         pixels = from_array(np.moveaxis(array, 0, -1) if planes_first else array).pixels
+        if page.photometric.name == "MINISWHITE" and pixels.dtype.kind == "u":
+            pixels = ~pixels
         if (nodata := page.tags.valueof(_GDAL_NODATA)) is not None and (pixels == float(nodata)).any():
             pixels = np.where(pixels == float(nodata), np.nan, pixels.astype(np.float32))
         alpha = page.extrasamples[-1] if page.extrasamples and pixels.shape[-1] in (2, 4) else 0
@@ -191,7 +192,7 @@ def write(path: PathLike, picture: Picture) -> None:
             pixels = (
                 (pixels / np.float32(257) + 0.5).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
             )
-            options = {"quality": 95, "subsampling": 0, "icc_profile": picture.profile}
+            options: dict[str, Any] = {"quality": 95, "subsampling": 0, "icc_profile": picture.profile}
             Image.fromarray(_squeezed(pixels)).save(temporary, **options)
 
 

@@ -65,10 +65,11 @@ class _Transcoder:
         images.check_size(self.source.height, self.source.width)
         self.webm = writer.format.name == "webm"
         self.rate = self.source.average_rate or self.source.guessed_rate or Fraction(25)
+        # No B-frames: with them, MP4 misstates the length of a video whose rate varies.
         codec, options = (
             ("libvpx-vp9", {"crf": "24", "b": "0"})
             if self.webm
-            else ("libx264", {"crf": "17", "preset": "veryfast"})
+            else ("libx264", {"crf": "17", "preset": "veryfast", "bf": "0"})
         )
         self.video = writer.add_stream(codec, self.rate, options)
         self.video.time_base = self.video.codec_context.time_base = self.source.time_base

@@ -31,20 +31,35 @@ def _resize_axis(x: Any, size: int, axis: int) -> Any:
     weights /= weights.sum(1, keepdims=True)
     sources = np.minimum(sources % (2 * old), (-1 - sources) % (2 * old))
 
-    if xp is np:  # one tap at a time, so that memory and time grow with the picture's area
-        trailing = (-1, *[1] * (x.ndim - axis - 1))
-        y = sum(x.take(s, axis) * w.reshape(trailing) for s, w in zip(sources.T, weights.T, strict=True))
-    else:  # crops are small, and devices multiply matrices faster than they gather
+    def stored(y: Any) -> Any:
+        if np.issubdtype(x.dtype, np.integer):
+            y = xp.clip(xp.floor(y + 0.5), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        return y.astype(x.dtype)
+
+    if xp is not np:  # crops are small, and devices multiply matrices faster than they gather
         matrix = np.zeros((size, old), np.float32)
         np.add.at(matrix, (np.arange(size)[:, None], sources), weights)
-        y = xp.moveaxis(xp.tensordot(matrix, x.astype(np.float32), (1, axis), precision="highest"), 0, axis)
-    if np.issubdtype(x.dtype, np.integer):
-        y = xp.clip(xp.floor(y + 0.5), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-    return y.astype(x.dtype)
+        y = xp.tensordot(matrix, x.astype(np.float32), (1, axis), precision="highest")
+        return stored(xp.moveaxis(y, 0, axis))
+
+    from scipy import sparse
+
+    rows = np.arange(size).repeat(sources.shape[1])
+    taps = sparse.csr_array((weights.ravel(), (rows, sources.ravel())), shape=(size, old))
+    result = np.empty((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype)
+    # Bands along the picture's other axis keep the float64 intermediates small.
+    other = 2 * x.ndim - 5 - axis
+    x_view, result_view = (np.moveaxis(a, (axis, other), (0, 1)) for a in (x, result))
+    for start in range(0, x.shape[other], 32):
+        band = x_view[:, start : start + 32]
+        result_view[:, start : start + 32] = stored(taps @ band.reshape(old, -1)).reshape(
+            size, *band.shape[1:]
+        )
+    return result
 
 
 def fill_holes(x: Any) -> Any:
-    """Replaces each NaN of (..., height, width, channels) by the mean of the nearest known values, or by 0."""
+    """Replaces each NaN of (..., height, width, channels) by the mean of nearby known values, or by 0."""
     xp, (*lead, height, width, channels) = x.__array_namespace__(), x.shape
     if height == width == 1:
         return xp.nan_to_num(x)

@@ -51,6 +51,6 @@ class Adam:
 
 
 def update_ema(network: Network, decay: float, step: jax.Array) -> Network:
-    """Moves the average towards the parameters. Early on it forgets faster, so short runs are not held back."""
+    """Moves the average towards the parameters. It forgets faster early on, for short runs' sake."""
     share = 1 - jnp.minimum(decay, (1 + step) / (10 + step))
     return network.replace(ema=jax.tree.map(lambda e, p: e + share * (p - e), network.ema, network.params))

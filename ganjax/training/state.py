@@ -27,8 +27,8 @@ class Network(struct.PyTreeNode):
         variables = dict(jax.jit(module.init)(key, *example))
         return cls(module, variables.pop("params"), variables)
 
-    def __call__(self, params: Params, *inputs: Any) -> tuple[Any, Params]:
-        """The output with these parameters, and the updated variables."""
+    def __call__(self, params: Params, *inputs: Any) -> Any:
+        """The pair of the output with these parameters and the updated variables."""
         return self.module.apply({"params": params, **self.variables}, *inputs, mutable=list(self.variables))
 
     @property
@@ -40,7 +40,7 @@ class Network(struct.PyTreeNode):
 class State(struct.PyTreeNode):
     step: jax.Array
     horizon: jax.Array
-    """The length that schedules are laid out for. The loop sets it once, and it stays if the run is lengthened."""
+    """The length that schedules are laid out for. The loop sets it once; lengthening a run leaves it."""
     key: jax.Array
     networks: dict[str, Network]
     extras: Params

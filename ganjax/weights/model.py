@@ -24,7 +24,7 @@ def _tree() -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
-    """All that inference needs. Each system subclasses it, and the subclass's fields are its configuration."""
+    """All that inference needs. Each system has a subclass, whose own fields are its configuration."""
 
     kind: ClassVar[str] = "model"
     params: Params = _tree()
@@ -40,7 +40,7 @@ class Model:
         return {name: getattr(self, name) for name in _TREES}
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other fields. New parameters drop the extras, and must fit unless the networks change too."""
+        """A copy with other fields. New parameters drop the extras, and on their own must fit the old."""
         if "params" in changes:
             if set(changes) <= set(_TREES):
                 check_match(self.params, changes["params"], "the parameters do not fit the model")

@@ -64,7 +64,7 @@ def add(base: PyTree, *vectors: PyTree, scale: float = 1.0) -> PyTree:
 
 
 def _combine(trees: Sequence[PyTree], coefficients: Callable[[str], Sequence[float]]) -> PyTree:
-    """A weighted sum in the first tree's types. Leaves that are not floating point (counters) stay its own."""
+    """A weighted sum in the first tree's types. Its integer leaves, such as counters, stay as they are."""
     for tree in trees[1:]:
         check_match(trees[0], tree)
     flats = [flatten(tree) for tree in trees]

@@ -74,7 +74,7 @@ def test_doctor_names_the_devices_and_the_path(capsys):
 
 
 def test_settings_are_parsed_by_their_types(recipe_from):
-    line = "esrgan --data 2024 --steps=50 --scale 2 --skip-small --use-bias false --levels 0 1 0 0 -2.5 --clip None"
+    line = "esrgan --data 2024 --steps=50 --scale 2 --skip-small --use-bias false --levels 0 1 0 0 -2.5"
     want = {
         "data": "2024",
         "steps": 50,

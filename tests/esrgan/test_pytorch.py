@@ -113,7 +113,7 @@ def test_real_models_match_pytorchs_stored_outputs(data):
 @pytest.mark.parametrize(
     "prefix", ["params.", "state_dict.module.", "model.netG.", "anything.", "model_state_dict."]
 )
-@pytest.mark.parametrize("generator", [RRDB(1, 4, 4, 1), Compact(2, 4, 1)])
+@pytest.mark.parametrize("generator", [RRDB(1, 4, 32, 1), Compact(2, 4, 1)])
 def test_wrappers_are_opened(prefix, generator):
     model = random_model(generator)
     state = {prefix + key: value for key, value in layouts.to_pytorch(model, "old").items()}

@@ -95,6 +95,13 @@ def test_an_odd_width_goes_through_an_unshuffling_model():
     )
 
 
+def test_a_four_channel_model_takes_alpha_and_refuses_rgb():
+    model, rgba = random_model(Compact(2, 4, 1), channels=4), np.dstack([photo(), photo()[..., :1]])
+    np.testing.assert_allclose(upscale(model, rgba), np.clip(model(rgba[None])[0], 0, 1) * 255, atol=0.501)
+    with pytest.raises(ganjax.UserError, match="has 3 channel"):
+        upscale(model, photo())
+
+
 def test_grey_stays_grey(shipped):
     grey = photo()[..., 1]
     np.testing.assert_allclose(

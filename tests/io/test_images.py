@@ -34,7 +34,7 @@ def test_awkward_files_are_read_as_displayed(data):
 )
 def test_photos_survive_lossless_formats(tmp_path_factory, suffix, dtype, shape):
     pixels = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=shape, dtype=dtype)
-    picture = Picture(pixels, shape[2] in (2, 4), None if suffix == ".npy" else PROFILE)
+    picture = Picture(pixels) if suffix == ".npy" else Picture(pixels, shape[2] in (2, 4), PROFILE)
     images.write(path := tmp_path_factory.getbasetemp() / f"round_trip{suffix}", picture)
     back = images.read(path)
     np.testing.assert_array_equal(back.pixels, pixels, strict=True)

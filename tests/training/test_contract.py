@@ -66,9 +66,11 @@ def trial(request):
 
 
 def assert_same_step(trial, state, scalars):
-    """Compares Adam's first moments, which are the gradients. Its update would blow up their rounding errors."""
+    """Compares Adam's first moments, which are the gradients. Its update magnifies rounding errors."""
     want, want_scalars = trial.step(trial.state, trial.batches[0], None)
-    assert scalars == pytest.approx(jax.device_get(want_scalars), rel=2e-3, abs=1e-5)
+    assert jax.tree.map(float, scalars) == pytest.approx(
+        jax.tree.map(float, want_scalars), rel=2e-3, abs=1e-5
+    )
     for name, network in want.networks.items():
         a, b = (
             np.concatenate([np.ravel(x) for x in jax.tree.leaves(weights.select(n.opt_state, "mu"))])

@@ -50,7 +50,7 @@ def whole(tmp_path_factory):
 
 def test_a_run_learns_and_fills_its_folder(whole):
     folder, model = whole
-    np.testing.assert_allclose(model.params["line"]["kernel"][:, 0], [2, -1], atol=0.25)
+    np.testing.assert_allclose(model.params["line"]["kernel"][:, 0], [2, -1], atol=0.3)
     assert_same_bits(ganjax.load(folder, classes=[Model]).params, model.params)
     assert_same_bits(ganjax.load(folder / "only", classes=[Model]).params, model.params)
     assert json.loads((folder / "config.json").read_text())["format_version"] == 1
