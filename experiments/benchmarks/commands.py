@@ -1,4 +1,4 @@
-"""Times whole `ganjax upscale` commands, with a cold and a warm compilation cache, beside a spandrel script."""
+"""Times whole `ganjax upscale` commands, with a cold and a warm cache, beside a spandrel script."""
 
 import os
 import subprocess

@@ -4,6 +4,7 @@ A piece carries a halo of its neighbours' pixels on each side where it was cut, 
 own edge. Pieces on a canvas are a pixel apart, which is all that 3x3 convolutions need if it stays zero.
 """
 
+import bisect
 import dataclasses
 import itertools
 import math
@@ -62,8 +63,8 @@ def cut(picture: int, shape: Shape, tile: int, halo: int) -> list[Piece]:
 
 
 def pack(pieces: Iterable[Piece], canvas: Shape, *, recut: bool) -> list[list[Placement]]:
-    """Fills canvases with the largest pieces that fit. With `recut`, it cuts pieces to fill what is left."""
-    waiting = sorted(pieces, key=lambda piece: math.prod(piece.shape))
+    """Fills canvases shelf by shelf, tallest pieces first. With `recut`, it cuts pieces to fill the ends."""
+    waiting = sorted(pieces, key=_height)
     sheets = []
     while waiting:
         sheet: list[Placement] = []
@@ -73,23 +74,34 @@ def pack(pieces: Iterable[Piece], canvas: Shape, *, recut: bool) -> list[list[Pl
             if piece := _take(waiting, height, width, recut):
                 sheet.append((piece, top, left))
                 rows, columns = (side + GAP for side in piece.shape)
-                # Of the two ways to divide the rest, keep the one that leaves the larger rectangle whole.
-                tall = height * (width - columns) > width * (height - rows)
-                spaces.append((top, left + columns, height if tall else rows - GAP, width - columns))
-                spaces.append((top + rows, left, height - rows, columns - GAP if tall else width))
+                spaces.append((top + rows, left, height - rows, width))
+                spaces.append((top, left + columns, rows - GAP, width - columns))
         assert sheet, "a piece is larger than the canvas"
         sheets.append(sheet)
     return sheets
 
 
+def extent(sheet: list[Placement]) -> Shape:
+    """The smallest canvas that holds these pieces."""
+    return max(top + p.shape[0] for p, top, _ in sheet), max(left + p.shape[1] for p, _, left in sheet)
+
+
 def _take(waiting: list[Piece], height: int, width: int, recut: bool) -> Piece | None:
-    """Removes a piece for this space from among the largest few dozen, which keeps packing linear."""
-    for i in range(len(waiting) - 1, max(len(waiting) - 64, 0) - 1, -1):
-        if waiting[i].shape[0] <= height and waiting[i].shape[1] <= width:
-            return waiting.pop(i)
-    if not recut or min(height, width) <= 4 * waiting[-1].rows.halo:  # halos would eat half of it
-        return None
-    piece = waiting.pop()
-    (rows, below), (columns, beside) = piece.rows.split(height), piece.columns.split(width)
-    waiting += [Piece(piece.picture, r, c) for r, c in ((rows, beside), (below, piece.columns)) if r and c]
-    return Piece(piece.picture, rows, columns)
+    """Removes the tallest piece that suits this space. It looks at a few only, which keeps packing fast."""
+    least = 3 * waiting[0].rows.halo  # halos would eat most of a thinner slice
+    end = bisect.bisect(waiting, height, key=_height)
+    if recut and min(height, width) > least and (end == 0 or _height(waiting[end - 1]) < height - least):
+        end = min(end + 1, len(waiting))  # better to cut a taller piece than to leave this much room
+    for i in reversed(range(max(end - 32, 0), end)):
+        if waiting[i].shape[1] <= width or (recut and width > least):
+            piece = waiting.pop(i)
+            (rows, below), (columns, beside) = piece.rows.split(height), piece.columns.split(width)
+            for r, c in ((rows, beside), (below, piece.columns)):
+                if r and c:
+                    bisect.insort(waiting, Piece(piece.picture, r, c), key=_height)
+            return Piece(piece.picture, rows, columns)
+    return None
+
+
+def _height(piece: Piece) -> int:
+    return len(piece.rows.read)

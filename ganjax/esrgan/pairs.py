@@ -104,14 +104,9 @@ def _match(highs: Sequence[Item], lows: Sequence[Item], where: str) -> list[Pair
     ((scale, _),) = collections.Counter([pair.scale for pair in pairs] or [1]).most_common(1)
     for pair in pairs:
         assert pair.low is not None
-        (height, width, channels), low = pair.high.shape, pair.low
-        if not scale or low.shape[:2] != (height // scale, width // scale):
-            faults.append(
-                f"{pair.name} is {width}x{height}, not x{scale or 1} its partner, {low.shape[1]}x{low.shape[0]}"
-            )
-        elif (low.dtype, low.shape[2]) != (pair.high.dtype, channels):
-            faults.append(
-                f"{pair.name} has {channels} x {pair.high.dtype}, and its partner {low.shape[2]} x {low.dtype}"
-            )
+        large, small = (f"{x.shape[1]}x{x.shape[0]}x{x.shape[2]} {x.dtype}" for x in (pair.high, pair.low))
+        (height, width, channels), ratio = pair.high.shape, max(scale or 1, 1)
+        if (pair.low.shape, pair.low.dtype) != ((height // ratio, width // ratio, channels), pair.high.dtype):
+            faults.append(f"{pair.name} is {large}, which is not x{ratio} its partner, {small}")
     require(not faults, listing(f"{where} do not match", sorted(faults)))
     return pairs

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from ganjax.esrgan import packing
 from ganjax.esrgan.model import Scaling, Upscaler
 from ganjax.esrgan.networks import Compact
-from ganjax.esrgan.packing import Piece, Placement, Shape
+from ganjax.esrgan.packing import Placement, Shape
 from ganjax.nn import compute
 from ganjax.types import Params, require
 
@@ -70,12 +70,17 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
     shapes = [(source.shape[0] // cell, source.shape[1] // cell) for source in sources]
     pieces = [piece for i, shape in enumerate(shapes) for piece in packing.cut(i, shape, side, halo)]
     if maskable:
-        canvas, sheets = _arrange(pieces, side, exact, _compiled[generator, compute.current(), to_bytes])
+        sheets = packing.pack(pieces, (side, side), recut=exact)
+        known = _compiled[generator, compute.current(), to_bytes]
+        canvases = _canvases(list(map(packing.extent, sheets)), side, known)
     else:
-        canvas, sheets = None, [[(piece, 0, 0)] for piece in pieces]
+        sheets, canvases = (
+            [[(piece, 0, 0)] for piece in pieces],
+            {piece.shape: piece.shape for piece in pieces},
+        )
 
     def launch(sheet: list[Placement]) -> jax.Array:
-        height, width = canvas or sheet[0][0].shape
+        height, width = canvases[packing.extent(sheet)]
         x = np.zeros((1, height * cell, width * cell, model.channels), np.float32)
         mask = np.zeros((*x.shape[:3], 1), bool)
         for piece, top, left in sheet:
@@ -106,23 +111,22 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
         collect(sheet, ready)
 
 
-def _arrange(
-    pieces: list[Piece], side: int, exact: bool, known: list[Shape]
-) -> tuple[Shape, list[list[Placement]]]:
-    """Packs onto the cheapest canvas, where a shape that is not compiled yet must earn its compilation."""
-    height, width = (min(math.ceil(max(p.shape[axis] for p in pieces) / 32) * 32, side) for axis in (0, 1))
-    fitting = [shape for shape in known if height <= shape[0] <= side and width <= shape[1] <= side]
-    # Each new shape is charged more than the last, so that their number stays small.
-    compilation = (2e4 if compute.current().platform == "cpu" else 2e7) * 2.0 ** min(len(known), 20)
+def _canvases(extents: list[Shape], side: int, known: list[Shape]) -> dict[Shape, Shape]:
+    """A canvas for each extent. A snug one must save more pixels than its compilation is worth."""
 
-    def cost(option: tuple[Shape, list]) -> float:
-        return len(option[1]) * math.prod(option[0]) + compilation * (option[0] not in known)
+    def snug(extent: Shape) -> Shape:
+        return min(extent[0] + -extent[0] % 32, side), min(extent[1] + -extent[1] % 32, side)
 
-    shapes = dict.fromkeys([*fitting, (height, width), (side, side)])
-    canvas, sheets = min(((shape, packing.pack(pieces, shape, recut=exact)) for shape in shapes), key=cost)
-    if canvas not in known:
-        known.append(canvas)
-    return canvas, sheets
+    uses, chosen = collections.Counter(map(snug, extents)), {}
+    for shape in sorted(uses, key=math.prod, reverse=True):
+        fitting = [other for other in known if shape[0] <= other[0] <= side and shape[1] <= other[1] <= side]
+        roomy = min([*fitting, (side, side)], key=math.prod)
+        # Each new shape is charged twice as much as the last, so that their number stays small.
+        charge = (2e4 if compute.current().platform == "cpu" else 2e7) * 2 ** len(known) if known else 0
+        chosen[shape] = shape if uses[shape] * (math.prod(roomy) - math.prod(shape)) > charge else roomy
+        if chosen[shape] not in known:
+            known.append(chosen[shape])
+    return {extent: chosen[snug(extent)] for extent in extents}
 
 
 def _slice(start: int, length: int, unit: int) -> slice:
