@@ -15,10 +15,10 @@ def main(
     workdir: Path,
     validation: str,
     vgg16: str | None = None,
-    pictures: int = 3000,
+    pictures: int = 2400,
     collages: float = 0.6,
     psnr_steps: int = 40_000,
-    gan_steps: int = 6000,
+    gan_steps: int = 4000,
 ) -> None:
     """Writes WORKDIR/compact-x4.safetensors.
 

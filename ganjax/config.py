@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import functools
+import os
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -10,6 +11,11 @@ from typing import Any, TypeVar
 from ganjax.types import UserError, listing, require
 
 T = TypeVar("T")
+
+
+def free(default: Any) -> Any:
+    """A field that has no bearing on what is learnt, and so may differ when a run resumes or models blend."""
+    return dataclasses.field(default=default, metadata={"free": True})
 
 
 def class_name(thing: Any) -> str:
@@ -24,6 +30,12 @@ def describe(value: Any) -> Any:
         return {"class": class_name(type(value))} | {k: describe(v) for k, v in _fields(value).items()}
     if isinstance(value, tuple | list):
         return [describe(item) for item in value]
+    if isinstance(value, Mapping):
+        return {"mapping": describe(list(value.items()))}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return value.tolist()
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, functools.partial):
@@ -41,6 +53,8 @@ def rebuild(description: Any, known: Iterable[Any]) -> Any:
             return tuple(map(build, value))
         if not isinstance(value, dict):
             return value
+        if "mapping" in value and "class" not in value:
+            return dict(build(value["mapping"]))
         name = value.get("class") or value["function"]
         require(name in by_name, f"it uses {name}; pass that to ganjax.load in `classes`")
         if "class" in value:
@@ -73,6 +87,7 @@ class Setting:
     type: Any
     route: tuple[str | int, ...]
     """The field names and tuple indices that lead to it."""
+    free: bool
 
     @property
     def is_group(self) -> bool:
@@ -86,20 +101,27 @@ def settings(root: Any) -> dict[str, Setting]:
     marked `metadata={"inline": True}` adds nothing to the names below it.
     """
 
-    def walk(node: Any, prefix: str, route: tuple[str | int, ...]) -> Iterator[tuple[str, Setting]]:
-        hints = _hints(type(node))
-        inline = {field.name for field in dataclasses.fields(node) if field.metadata.get("inline")}
+    def walk(
+        node: Any, prefix: str, route: tuple[str | int, ...], free: bool
+    ) -> Iterator[tuple[str, Setting]]:
+        hints, marks = _hints(type(node)), {field.name: field.metadata for field in dataclasses.fields(node)}
         for name, value in _fields(node).items():
-            here = (*route, name)
-            if isinstance(value, tuple) and value and all(getattr(v, "name", None) for v in value):
+            here, free_here = (*route, name), free or "free" in marks[name]
+            if (
+                isinstance(value, tuple)
+                and value
+                and all(_is_node(v) and "name" in _fields(v) for v in value)
+            ):
                 for i, member in enumerate(value):
-                    yield from walk(member, f"{prefix}{member.name}.", (*here, i))
+                    yield from walk(member, f"{prefix}{member.name}.", (*here, i), free_here)
             elif name != "name":
-                yield prefix + name, Setting(value, hints[name], here)
+                yield prefix + name, Setting(value, hints[name], here, free_here)
                 if _is_node(value):
-                    yield from walk(value, prefix if name in inline else f"{prefix}{name}.", here)
+                    yield from walk(
+                        value, prefix if "inline" in marks[name] else f"{prefix}{name}.", here, free_here
+                    )
 
-    return dict(walk(root, "", ()))
+    return dict(walk(root, "", (), False))
 
 
 def flat(root: Any) -> dict[str, Any]:
@@ -108,10 +130,13 @@ def flat(root: Any) -> dict[str, Any]:
     return {name: class_name(type(s.value)) if s.is_group else describe(s.value) for name, s in found}
 
 
-def differences(a: Any, b: Any, ignore: Callable[[str], bool] = lambda _: False) -> list[str]:
-    """A line for each setting in which two trees differ. Either may be given in its `flat` form."""
-    a, b = (x if isinstance(x, dict) else {"class": class_name(type(x)), **flat(x)} for x in (a, b))
-    names = [name for name in a | b if a.get(name) != b.get(name) and not ignore(name)]
+def differences(old: Any, new: Any) -> list[str]:
+    """A line for each setting that is not `free` in which two trees differ. `old` may be in `flat` form."""
+    if not isinstance(old, dict) and type(old) is not type(new):
+        return [f"{class_name(type(old))} -> {class_name(type(new))}"]
+    a, b = old if isinstance(old, dict) else flat(old), flat(new)
+    exempt = {name for name, setting in settings(new).items() if setting.free}
+    names = [name for name in a | b if a.get(name) != b.get(name) and name not in exempt]
     return [f"{name}: {a.get(name)!r} -> {b.get(name)!r}" for name in names]
 
 

@@ -72,7 +72,7 @@ def logged(folder):
 
 
 class Points:
-    fingerprint, precise = "points", False
+    precise = False
 
     def __len__(self):
         return 64
@@ -88,7 +88,7 @@ class Line:
     """The first weight that scores best."""
 
     def open(self, data, validation):
-        return Splits(Points(), held_out=self.target)
+        return Splits(Points(), fingerprint=data, held_out=self.target)
 
     def score(self, model, held_out):
         return {"distance": abs(float(model.params["line"]["kernel"][0, 0]) - held_out)}

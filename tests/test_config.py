@@ -2,6 +2,7 @@ import functools
 import json
 
 import flax.linen as nn
+import numpy as np
 import pytest
 
 import ganjax
@@ -19,6 +20,11 @@ def test_recipes_survive_json(name):
 def test_partial_functions_record_their_arguments():
     leaky = functools.partial(nn.leaky_relu, negative_slope=0.5)
     assert config.rebuild(config.describe(leaky), config.parts(leaky))(-2.0) == -1
+
+
+def test_numpy_values_and_mappings_are_recorded():
+    assert config.flat(ganjax.recipe("esrgan", seed=np.arange(4)[3]))["seed"] == 3
+    assert config.rebuild(json.loads(json.dumps(config.describe({1: (2, 3)}))), ()) == {1: (2, 3)}
 
 
 def test_abbreviations_reach_one_setting_in_every_stage():

@@ -18,10 +18,6 @@ class Source(Protocol):
     """Examples by number."""
 
     @property
-    def fingerprint(self) -> str:
-        """Changes when the content does, so that a run cannot resume on other data."""
-
-    @property
     def precise(self) -> bool:
         """Whether values have more than 8 bits, and so need float32 arithmetic."""
 

@@ -1,7 +1,6 @@
 """Random square crops of pictures, as a source of training examples."""
 
 import functools
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,9 +22,6 @@ class Crops:
         self.channels = max(pair.high.shape[-1] for pair in pairs)
         self.dtype = np.result_type(*{pair.high.dtype for pair in pairs})
         self.precise = self.dtype != np.uint8
-        self.fingerprint = (
-            f"{len(pairs)}-{zlib.crc32(np.array([p.checksum for p in pairs], '<u4').tobytes()):08x}"
-        )
         self._ends = np.cumsum([pair.high.shape[0] * pair.high.shape[1] // self.size**2 for pair in pairs])
 
     def __len__(self) -> int:

@@ -118,7 +118,7 @@ class PixelPhase:
             model = start.replace(
                 generator=self.generator or start.generator, scaling=start.scaling or data.scaling
             )
-            changes = config.differences(start.generator, model.generator, lambda name: name == "remat")
+            changes = config.differences(start.generator, model.generator)
             require(
                 not changes,
                 listing(

@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from ganjax import config
 from ganjax.esrgan.dense_block import dense_block, masked
 from ganjax.nn import compute
 from ganjax.nn.layers import conv, enlarging_conv, leaky_relu, nearest, pixel_shuffle, pixel_unshuffle
@@ -56,7 +57,7 @@ class RRDB(nn.Module):
     """None for as many as the input has."""
     unshuffle: int = 1
     """Folds squares of this side into channels first, as Real-ESRGAN's x2 (2) and x1 (4) models do."""
-    remat: bool = False
+    remat: bool = config.free(False)
     """Recomputes each block in the backward pass, to save memory."""
 
     def __post_init__(self) -> None:
@@ -139,7 +140,7 @@ class Compact(nn.Module):
     scale: int = 4
     width: int = 64
     depth: int = 16
-    remat: bool = False
+    remat: bool = config.free(False)
     """Recomputes each layer in the backward pass, to save memory."""
 
     def __post_init__(self) -> None:
@@ -162,7 +163,8 @@ class Compact(nn.Module):
             return masked(leaky_relu(h, p["slope"]), mask), None
 
         h, _ = layer(x, params["first"])
-        h, _ = lax.scan(jax.checkpoint(layer) if self.remat else layer, h, params["body"])
+        unroll = compute.current().platform == "cpu"  # a loop would copy what the gradient needs
+        h, _ = lax.scan(jax.checkpoint(layer) if self.remat else layer, h, params["body"], unroll=unroll)
         return pixel_shuffle(conv(h, **params["last"], direct=True) + x.repeat(self.scale**2, -1), self.scale)
 
     @nn.nowrap

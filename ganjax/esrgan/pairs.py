@@ -52,7 +52,8 @@ class Pair:
         """A rectangle, measured in the partner's pixels if there is one."""
         s = self.scale or 1
         low = None if self.low is None else self.low[top : top + height, left : left + width]
-        return Pair(self.name, self.high[top * s : (top + height) * s, left * s : (left + width) * s], low)
+        high = self.high[top * s : (top + height) * s, left * s : (left + width) * s]
+        return Pair(self.name, high, low, self.checksum)
 
 
 def load(data: PathLike, low: PathLike | None = None) -> list[Pair]:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import logging
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ganjax import config
 from ganjax.esrgan import evaluation, pairs
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.model import Upscaler, bicubic_model
@@ -24,7 +26,7 @@ log = logging.getLogger(__name__)
 class SuperResolution:
     crop: int = 128
     """The side of a training example, in large pixels. It is trimmed to a multiple of the scale."""
-    low: str | None = None
+    low: str | None = config.free(None)
     """A folder of small partners for the pictures in `data`."""
     skip_small: bool = False
     """Leaves out pictures that are smaller than the crop, where they would otherwise stop the run."""
@@ -48,7 +50,9 @@ class SuperResolution:
                 pair.centre(512) for i, pair in enumerate(train) if i in chosen and _can_be_scored(pair)
             ]
             train = [pair for i, pair in enumerate(train) if i not in chosen]
-        return Splits(Crops(train, self.crop), held_out or None)
+        return Splits(
+            Crops(train, self.crop), f"{_fingerprint(train)} {_fingerprint(held_out)}", held_out or None
+        )
 
     def _large_enough(self, found: list[Pair], data: str) -> list[Pair]:
         large = [pair for pair in found if min(pair.high.shape[:2]) >= self.crop]
@@ -80,6 +84,10 @@ class SuperResolution:
             ]
             rows += _visible([*cells, high])
         return {"comparison": grids.grid(rows)}
+
+
+def _fingerprint(found: Sequence[Pair]) -> str:
+    return f"{len(found)}-{zlib.crc32(str([pair.checksum for pair in found]).encode()):08x}"
 
 
 def _can_be_scored(pair: Pair) -> bool:

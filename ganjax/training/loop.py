@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import logging
 import math
+import sys
 import time
 import zlib
 from collections.abc import Callable, Sequence
@@ -91,7 +92,11 @@ class StageRun:
         frozen = jax.device_put(self.frozen, self.devices.replicated)
         batches = prefetch(self._batch, range(self._done, self.steps))
         with tqdm(
-            desc=self.stage.name, initial=self._done, total=self.steps, unit="step", mininterval=0.5
+            desc=self.stage.name,
+            initial=self._done,
+            total=self.steps,
+            unit="step",
+            mininterval=_redraw_seconds(),
         ) as bar:
             for batch in batches:
                 check_signals()
@@ -194,14 +199,22 @@ class StageRun:
 
     def _rescue(self, cause: BaseException) -> None:
         """Saves the state on the way out, if it is new and sound."""
-        consumed = any(leaf.is_deleted() for leaf in jax.tree.leaves(self._state))
-        if not isinstance(cause, Diverged) and not consumed and self._done > (self.checkpoints.latest or 0):
+        # A step that failed midway has consumed the state, and a second Ctrl-C can come before it is counted.
+        whole = (
+            not any(x.is_deleted() for x in jax.tree.leaves(self._state)) and self._state.step == self._done
+        )
+        if whole and not isinstance(cause, Diverged) and self._done > (self.checkpoints.latest or 0):
             with contextlib.suppress(Diverged):
                 self._save(evaluate=False)
                 log.info(
                     "%s: saved after step %d; run the same command to resume", self.stage.name, self._done
                 )
         self.checkpoints.wait()
+
+
+def _redraw_seconds() -> float:
+    """Often for a person, and seldom for a log file."""
+    return 0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else 15
 
 
 @jax.jit

@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import jax
 import numpy as np
 
+from ganjax import config
 from ganjax.data.source import Source
 from ganjax.nn.compute import Precision
 from ganjax.training.state import State
@@ -41,6 +42,8 @@ class UsesFrozen(Protocol):
 @dataclasses.dataclass(frozen=True)
 class Splits:
     train: Source
+    fingerprint: str
+    """Changes when the content does, so that a run can follow its data's moves but not resume on other data."""
     held_out: Any = None
     """What the task scores and pictures a model on, or None if there is nothing to spare."""
 
@@ -95,17 +98,17 @@ class Recipe:
     name: str
     task: Task
     stages: tuple[Stage, ...]
-    data: str | None = None
-    validation: str | None = None
+    data: str | None = config.free(None)
+    validation: str | None = config.free(None)
     init: str | None = None
     """A model for the first stage to start from."""
-    steps: int | None = None
+    steps: int | None = config.free(None)
     """The whole run's length, shared among the stages in their proportions. None for the stages' own."""
-    epochs: float | None = None
+    epochs: float | None = config.free(None)
     """The same, in passes over the data."""
     batch_size: int = 16
     seed: int = 0
-    run: RunSettings = RunSettings()
+    run: RunSettings = config.free(RunSettings())
     summary: str = dataclasses.field(default="", metadata={"setting": False})
 
     def __post_init__(self) -> None:
@@ -123,5 +126,7 @@ class Recipe:
         require(total >= len(stages), f"{len(stages)} stages need at least {len(stages)} steps")
         ends = [0]
         for i, steps in enumerate(itertools.accumulate(stage.steps for stage in stages), 1):
-            ends.append(min(max(round(total * steps / nominal), ends[-1] + 1), total - (len(stages) - i)))
+            ends.append(
+                min(max(round(total * steps / nominal), ends[-1] + 1), int(total) - (len(stages) - i))
+            )
         return {stage.name: b - a for stage, (a, b) in zip(stages, itertools.pairwise(ends), strict=True)}

@@ -12,7 +12,7 @@ import filelock
 
 from ganjax import config
 from ganjax.io import files
-from ganjax.training.recipe import Recipe
+from ganjax.training.recipe import Recipe, Splits
 from ganjax.types import UserError, listing, require
 
 FORMAT_VERSION = 1
@@ -60,42 +60,32 @@ class Record:
     format_version: int = FORMAT_VERSION
 
     @classmethod
-    def of(cls, recipe: Recipe, fingerprint: str, examples: int) -> "Record":
-        lengths = recipe.lengths(examples)
-        return cls(recipe.name, config.flat(recipe), fingerprint, lengths, sum(lengths.values()))
+    def settle(cls, folder: Path, recipe: Recipe, data: Splits) -> "Record":
+        """The record of a new run, or of the folder's run continued. A change to that run is refused."""
+        lengths = recipe.lengths(len(data.train))
+        record = cls(recipe.name, config.flat(recipe), data.fingerprint, lengths, sum(lengths.values()))
+        if not (folder / CONFIG).exists():
+            return record
+        stored = _read(folder / CONFIG)
+        changes = config.differences(stored.settings, recipe)
+        if stored.recipe != recipe.name:
+            changes = [f"recipe: {stored.recipe} -> {recipe.name}"]
+        if stored.data_fingerprint != data.fingerprint:
+            changes.append(
+                f"data: it is not what the run was trained on and scored with ({stored.settings['data']})"
+            )
+        if record.steps < stored.steps:
+            changes.append(f"steps: {stored.steps} -> {record.steps}; a run can only be lengthened")
+        require(not changes, listing(f"{folder} holds a different run. Use another folder, or undo", changes))
+        return dataclasses.replace(record, horizons=stored.horizons)
 
     @property
     def lengths(self) -> dict[str, int]:
         *earlier, (last, _) = self.horizons.items()
         return {**dict(earlier), last: self.steps - sum(steps for _, steps in earlier)}
 
-    def resumed(self, folder: Path) -> "Record":
-        """This record as the continuation of the folder's, if it has one. Unsafe changes are refused."""
-        if not (folder / CONFIG).exists():
-            return self
-        stored = _read(folder / CONFIG)
-        old, new = ({"recipe": record.recipe, **record.settings} for record in (stored, self))
-        changes = config.differences(old, new, _may_change)
-        if stored.data_fingerprint != self.data_fingerprint:
-            changes.append(
-                f"data: the content of {new['data']} is not what the run was trained on ({old['data']})"
-            )
-        if self.steps < stored.steps:
-            changes.append(f"steps: {stored.steps} -> {self.steps}; a run can only be lengthened")
-        require(not changes, listing(f"{folder} holds a different run. Use another folder, or undo", changes))
-        return dataclasses.replace(self, horizons=stored.horizons)
-
     def write(self, folder: Path) -> None:
         files.write(folder / CONFIG, json.dumps(dataclasses.asdict(self), indent=2).encode())
-
-
-def _may_change(name: str) -> bool:
-    """The data's place may change too: its fingerprint is what counts."""
-    return (
-        name in ("steps", "epochs", "data", "validation")
-        or name.startswith("run.")
-        or name.endswith(".remat")
-    )
 
 
 def _read(path: Path) -> Record:

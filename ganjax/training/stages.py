@@ -28,10 +28,9 @@ def run(
         _check_batch_size(recipe.batch_size, stage)
     frozen = {s.name: s.method.load_frozen() if isinstance(s.method, UsesFrozen) else None for s in stages}
     data = recipe.task.open(recipe.data, recipe.validation)
-    record = Record.of(recipe, data.train.fingerprint, len(data.train))
 
     with run_folder.claim(folder) as claim, contextlib.ExitStack() as stack:
-        record = record.resumed(folder)
+        record = Record.settle(folder, recipe, data)
         model = (
             None if recipe.init is None else load(folder / INIT if (folder / INIT).exists() else recipe.init)
         )

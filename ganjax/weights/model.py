@@ -58,7 +58,7 @@ class Model:
 
     def _weights_with(self, others: Sequence["Model"]) -> list[Params]:
         for other in others:
-            changes = config.differences(self, other, lambda name: name.endswith(".remat"))
+            changes = config.differences(self, other)
             require(not changes, listing("the models differ in configuration", changes))
         return [{"params": model.params, "variables": model.variables} for model in (self, *others)]
 

@@ -60,6 +60,17 @@ def test_grey_and_deep_photos_mix_with_ordinary_ones(tmp_path):
     np.testing.assert_array_equal(batch["high"], np.full((3, 16, 16, 3), 65535, np.uint16), strict=True)
 
 
+def test_the_fingerprint_follows_content_and_not_place(tmp_path):
+    a, moved, b = (
+        folder_of(tmp_path / name, x=photo(side)) for name, side in [("a", 40), ("moved", 40), ("b", 41)]
+    )
+    prints = [
+        SuperResolution(crop=32).open(*spec).fingerprint for spec in [(a, a), (moved, moved), (b, a), (a, b)]
+    ]
+    assert prints[0] == prints[1]
+    assert len(set(prints)) == 3
+
+
 def test_held_out_pictures_are_not_trained_on():
     splits = SuperResolution(crop=32).open("photos", None)
     photos = [{pair.name for pair in part} for part in (splits.train.pairs, splits.held_out)]

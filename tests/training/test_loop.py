@@ -141,12 +141,11 @@ def test_lengthening_keeps_the_schedule(tmp_path):
         fit(regression(steps=20), tmp_path)
 
 
-def test_a_changed_configuration_or_data_is_refused(whole, monkeypatch):
+def test_a_changed_configuration_or_data_is_refused(whole):
     with pytest.raises(ganjax.UserError, match=r"only.optimizer.learning_rate: 0.1 -> 0.2\n  seed: 0 -> 1"):
         fit(regression(learning_rate=0.2, seed=1), whole[0])
-    monkeypatch.setattr(Points, "fingerprint", "other")
     with pytest.raises(ganjax.UserError, match="not what the run was trained on"):
-        fit(regression(), whole[0])
+        fit(regression(data="other"), whole[0])
 
 
 def test_a_later_stage_starts_from_the_one_before_and_init_from_its_copy(whole, tmp_path):
