@@ -43,7 +43,7 @@ class UsesFrozen(Protocol):
 class Splits:
     train: Source
     fingerprint: str
-    """Changes when the content does, so that a run can follow its data's moves but not resume on other data."""
+    """Changes when the content does, so that a run can follow moved data and refuse other data."""
     held_out: Any = None
     """What the task scores and pictures a model on, or None if there is nothing to spare."""
 

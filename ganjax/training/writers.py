@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ganjax.io import files, images
+from ganjax.types import require
 from ganjax.viz import curves
 
 
@@ -32,9 +33,7 @@ class FolderWriter:
         from tensorboardX import SummaryWriter
 
         self._folder, self._log = folder, folder / "metrics.jsonl"
-        # Only the last line can be torn, and it then lacks its newline.
-        lines = self._log.read_text().split("\n")[:-1] if self._log.exists() else []
-        self._rows: list[dict[str, Any]] = [row for row in map(json.loads, lines) if row["step"] <= resume_at]
+        self._rows = [row for row in _read_rows(self._log) if row["step"] <= resume_at]
         files.write(self._log, "".join(json.dumps(row) + "\n" for row in self._rows).encode())
         self._board = SummaryWriter(str(folder), purge_step=resume_at + 1)
 
@@ -60,3 +59,18 @@ class FolderWriter:
 
     def close(self) -> None:
         self._board.close()
+
+
+def _read_rows(path: Path) -> list[dict[str, Any]]:
+    rows = []
+    for number, line in enumerate(path.read_bytes().splitlines(keepends=True) if path.exists() else [], 1):
+        try:
+            row = json.loads(line)
+            rows.append(row | {"step": int(row["step"]), "stage": row["stage"]})
+        except (ValueError, KeyError, TypeError):
+            torn = not line.endswith(b"\n")  # by a kill in the middle of a write
+            require(
+                torn or not line.strip(),
+                f"line {number} of {path} is not a row of metrics; mend or delete it",
+            )
+    return rows

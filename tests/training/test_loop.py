@@ -104,6 +104,15 @@ def test_an_interruption_saves_and_the_run_resumes_exactly(whole, tmp_path, acti
     assert [row["step"] for row in logged(tmp_path)] == [row["step"] for row in logged(whole[0])]
 
 
+def test_metrics_survive_an_editor_and_a_torn_last_line(whole, tmp_path):
+    with pytest.raises(RuntimeError):
+        fit(regression(), tmp_path, writers=[At(15, fail)])
+    path = tmp_path / "metrics.jsonl"
+    path.write_text(path.read_text() + '\n{"step": 2', encoding="utf-8-sig", newline="\r\n")
+    fit(regression(), tmp_path)
+    assert [row.get("loss") for row in logged(tmp_path)] == [row.get("loss") for row in logged(whole[0])]
+
+
 def test_a_failing_source_saves_the_steps_before(tmp_path, monkeypatch):
     calls, read = iter(range(100)), Points.read
     monkeypatch.setattr(Points, "read", lambda *args: fail() if next(calls) == 7 else read(*args))
