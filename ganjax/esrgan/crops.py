@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ganjax.esrgan.model import Scaling
+from ganjax.esrgan.model import Scaling, brightening
 from ganjax.esrgan.pairs import Pair
 from ganjax.types import Batch, require
 
@@ -22,6 +22,7 @@ class Crops:
         self.channels = max(pair.high.shape[-1] for pair in pairs)
         self.dtype = np.result_type(*{pair.high.dtype for pair in pairs})
         self.precise = self.dtype != np.uint8
+        self._gains = np.array([self._gain(pair) for pair in pairs], self.dtype)
         self._ends = np.cumsum([pair.high.shape[0] * pair.high.shape[1] // self.size**2 for pair in pairs])
 
     def __len__(self) -> int:
@@ -29,18 +30,20 @@ class Crops:
 
     def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
         scale = self.scale or 1
-        side, crops = self.size // scale, []
-        for which, seed in zip(np.searchsorted(self._ends, indices, "right"), seeds.tolist(), strict=True):
+        side, chosen = self.size // scale, np.searchsorted(self._ends, indices, "right")
+        sides = {"high": self.size, "low": side} if self.scale else {"high": self.size}
+        batch = {name: np.empty((len(chosen), n, n, self.channels), self.dtype) for name, n in sides.items()}
+        for i, (which, seed) in enumerate(zip(chosen, seeds.tolist(), strict=True)):
             rows, columns = (n // scale - side + 1 for n in self.pairs[which].high.shape[:2])
-            crops.append(self.pairs[which].cut(*divmod(seed % (rows * columns), columns), side, side))
-        names = ("high", "low") if self.scale else ("high",)
-        return {name: self._stack([getattr(crop, name) for crop in crops]) for name in names}
-
-    def _stack(self, crops: list[np.ndarray]) -> np.ndarray:
-        batch = np.empty((len(crops), *crops[0].shape[:2], self.channels), self.dtype)
-        for i, crop in enumerate(crops):
-            batch[i] = crop if crop.dtype == self.dtype else crop * np.uint16(257)
+            crop = self.pairs[which].cut(*divmod(seed % (rows * columns), columns), side, side)
+            for name, stack in batch.items():
+                np.multiply(getattr(crop, name), self._gains[which], out=stack[i])
         return batch
+
+    def _gain(self, pair: Pair) -> int:
+        if pair.high.dtype != self.dtype:
+            return 257
+        return min(brightening(x) for x in (pair.high, pair.low) if x is not None)
 
     @functools.cached_property
     def scaling(self) -> Scaling | None:

@@ -29,6 +29,15 @@ class Scaling:
         return values * np.array(self.span) + np.array(self.low)
 
 
+def brightening(pixels: np.ndarray) -> int:
+    """The factor that a photo gets before a network sees it, in training and in use alike.
+
+    Sensors store 10 to 14 bits in 16, which would look black. Any other photo gets 1.
+    """
+    spare_bits = 16 - int(pixels.max() | 1).bit_length() if pixels.dtype == np.uint16 else 0
+    return 2**spare_bits if spare_bits > 1 else 1
+
+
 def to_unit(x: jax.Array, scaling: Scaling | None) -> jax.Array:
     """Stored values as the network sees them: integers over their maximum, or fields by `scaling`."""
     if scaling:

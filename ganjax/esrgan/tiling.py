@@ -48,11 +48,12 @@ def default_tile(generator: nn.Module) -> int:
     """The largest side whose activations fit in 2 GB on a CPU, or else in a third of the device's memory."""
     setting = compute.current()
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 6e9) / 3
-    enlarged = 1 if isinstance(generator, Compact) else generator.scale**2
+    cell = getattr(generator, "unshuffle", 1)
+    enlarged = 1 if isinstance(generator, Compact) else (generator.scale * cell) ** 2
     # About three maps are alive at once, and the dense blocks' are four times as wide.
     values = 3 * getattr(generator, "width", 64) * max(enlarged, 4)
     side = math.sqrt(min(memory, 12e9) / values / jnp.dtype(setting.dtype).itemsize)
-    return min(max(int(side) // 32 * 32, 128), 2048)
+    return cell * min(max(int(side) // 32 * 32, 128), 2048)
 
 
 def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes: bool) -> None:
@@ -74,21 +75,18 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
         known = _compiled[generator, compute.current(), to_bytes]
         canvases = _canvases(list(map(packing.extent, sheets)), side, known)
     else:
-        sheets, canvases = (
-            [[(piece, 0, 0)] for piece in pieces],
-            {piece.shape: piece.shape for piece in pieces},
-        )
+        sheets = [[(piece, 0, 0)] for piece in pieces]
+        canvases = {piece.shape: piece.shape for piece in pieces}
 
     def launch(sheet: list[Placement]) -> jax.Array:
         height, width = canvases[packing.extent(sheet)]
         x = np.zeros((1, height * cell, width * cell, model.channels), np.float32)
         mask = np.zeros((*x.shape[:3], 1), bool)
         for piece, top, left in sheet:
-            rows, columns = piece.rows.read, piece.columns.read
-            where = (0, _slice(top, len(rows), cell), _slice(left, len(columns), cell))
-            values = sources[piece.picture][
-                _slice(rows[0], len(rows), cell), _slice(columns[0], len(columns), cell)
-            ]
+            height, width = piece.shape
+            where = (0, _slice(top, height, cell), _slice(left, width, cell))
+            rows, columns = (_slice(s.read.start, len(s.read), cell) for s in (piece.rows, piece.columns))
+            values = sources[piece.picture][rows, columns]
             x[where], mask[where] = planes[piece.picture].scaling.to_unit(values), True
         return _forward(generator, to_bytes, model.on_device, x, *[mask] * maskable)
 

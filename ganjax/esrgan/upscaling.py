@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ganjax.esrgan import tiling
-from ganjax.esrgan.model import Scaling, Upscaler
+from ganjax.esrgan.model import Scaling, Upscaler, brightening
 from ganjax.esrgan.networks import Bicubic
 from ganjax.esrgan.tiling import Plane
 from ganjax.io import images
@@ -60,11 +60,8 @@ def check(model: Upscaler, picture: Picture) -> None:
         )
     elif not isinstance(model.generator, Bicubic):
         # A grey or RGB model can take any picture channel by channel.
-        general = model.channels in (1, 3) and getattr(model.generator, "out_channels", None) in (
-            None,
-            model.channels,
-        )
-        fits = general or model.channels in (channels, picture.colour.shape[-1])
+        outputs = getattr(model.generator, "out_channels", None) or model.channels
+        fits = model.channels == outputs in (1, 3) or model.channels in (channels, picture.colour.shape[-1])
         require(fits, f"it has {channels} channel(s), but the model is {model.summary}")
     size = picture.pixels.nbytes * model.scale**2
     require(
@@ -121,9 +118,8 @@ class _Job:
         if large.dtype.kind == "f":
             if self.planes and not self.model.scaling and not _is_photo(self.picture):
                 for plane in self.planes:  # a photo model's slight bias must not shift a measurement
-                    plane.target[...] += plane.source.mean(dtype=np.float64) - plane.target.mean(
-                        dtype=np.float64
-                    )
+                    before, after = (x.mean(dtype=np.float64) for x in (plane.source, plane.target))
+                    plane.target[...] += before - after
             if (holes := ~np.isfinite(small)).any():
                 blocks = large.reshape(len(small), scale, -1, scale, large.shape[-1])
                 np.copyto(blocks, np.nan, where=holes[:, None, :, None])
@@ -150,12 +146,8 @@ def _without_holes(picture: Picture) -> np.ndarray:
 
 def _scaling(picture: Picture, values: np.ndarray) -> Scaling:
     """How a photo model sees values that it was not told the range of."""
-    if values.dtype == np.uint8:
-        return Scaling((0,), (255,))
-    if values.dtype == np.uint16:  # sensors store 10 or 12 bits in 16, which would look black
-        return Scaling(
-            (0,), (65535 if values.max() >= 2**14 else 2 ** int(values.max() | 1).bit_length() - 1,)
-        )
+    if values.dtype.kind == "u":
+        return Scaling((0,), (np.iinfo(values.dtype).max / brightening(values),))
     if _is_photo(picture):
         return Scaling((0,), (1,))
     low, high = float(values.min()), float(values.max())

@@ -60,6 +60,11 @@ def test_grey_and_deep_photos_mix_with_ordinary_ones(tmp_path):
     np.testing.assert_array_equal(batch["high"], np.full((3, 16, 16, 3), 65535, np.uint16), strict=True)
 
 
+def test_twelve_bit_photos_are_brightened_for_training_as_they_are_in_use():
+    dark = photo(32, 32).astype(np.uint16) * 16
+    np.testing.assert_array_equal(batch_at(Crops([Pair("dark", dark)], 32), 0, 0, 1)["high"][0], dark * 16)
+
+
 def test_the_fingerprint_follows_content_and_not_place(tmp_path):
     a, moved, b = (
         folder_of(tmp_path / name, x=photo(side)) for name, side in [("a", 40), ("moved", 40), ("b", 41)]
