@@ -53,6 +53,8 @@ def default_tile(generator: nn.Module) -> int:
     # About three maps are alive at once, and the dense blocks' are four times as wide.
     values = 3 * getattr(generator, "width", 64) * max(enlarged, 4)
     side = math.sqrt(min(memory, 12e9) / values / jnp.dtype(setting.dtype).itemsize)
+    if setting.platform == "cpu" and isinstance(generator, Compact):
+        side = min(side, max(512, 28 * generator.reach))  # beyond this, caches cost more than halos save
     return cell * min(max(int(side) // 32 * 32, 128), 2048)
 
 

@@ -92,7 +92,7 @@ def _read(path: Path) -> Record:
     try:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
-        require(version == FORMAT_VERSION, f"it has format version {version}; upgrade ganjax to open it")
+        require(version == FORMAT_VERSION, f"it has format version {version!r}; upgrade ganjax to open it")
         return Record(**fields)
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is not a run configuration that this ganjax can read: {error}") from error

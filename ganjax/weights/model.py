@@ -75,7 +75,7 @@ def restore(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str], known
     """The model that `Model.save` wrote, built from the `known` classes alone."""
     header = json.loads(metadata[METADATA_KEY])
     version = header["format_version"]
-    require(version == FORMAT_VERSION, f"it has format version {version}; upgrade ganjax to open it")
+    require(version == FORMAT_VERSION, f"it has format version {version!r}; upgrade ganjax to open it")
     model = dataclasses.replace(config.rebuild(header["config"], known), **unflatten(arrays))
     model.check()
     return model
