@@ -62,7 +62,7 @@ class _Transcoder:
     def __init__(self, reader: Any, writer: Any) -> None:
         require(reader.streams.video, "it has no video stream")
         self.reader, self.writer, self.source = reader, writer, reader.streams.video[0]
-        images.check_size(self.source.height, self.source.width)
+        images.check_size(self.source.codec_context.height, self.source.codec_context.width)
         self.webm = writer.format.name == "webm"
         self.rate = self.source.average_rate or self.source.guessed_rate or Fraction(25)
         # No B-frames: with them, MP4 misstates the length of a video whose rate varies.
@@ -85,7 +85,7 @@ class _Transcoder:
             ("opus", "vorbis") if self.webm else ("aac", "mp3", "ac3")
         ):
             return self.writer.add_stream_from_template(stream), True
-        layout = "mono" if stream.channels == 1 else "stereo"
+        layout = "mono" if stream.codec_context.channels == 1 else "stereo"
         return self.writer.add_stream("libopus" if self.webm else "aac", 48000, layout=layout), False
 
     def run(self, function: Callable[[Frames], Frames]) -> None:
@@ -95,7 +95,9 @@ class _Transcoder:
             if count == 0:
                 self._configure(*pixels.shape[:2])
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
-            frame = frame.reformat(format=self.video.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG")
+            frame = frame.reformat(
+                format=self.video.codec_context.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG"
+            )
             frame.pts, frame.time_base = self.times.popleft(), self.source.time_base
             self._write(self.video.encode(frame))
         self._write(self.video.encode())
@@ -142,7 +144,7 @@ class _Transcoder:
                 self.times.append(time)
                 self.durations[time] = frame.duration or period
                 self.turned = frame.rotation % 180 != 0
-                size = {"width": self.source.width, "height": self.source.height}
+                size = {"width": self.source.codec_context.width, "height": self.source.codec_context.height}
                 yield np.rot90(frame.to_ndarray(format="rgb24", **size), round(frame.rotation / 90))
         require(time is not None, "it has no frames")
         # MP4 states its number of frames, and Matroska its duration.
