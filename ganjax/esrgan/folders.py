@@ -22,6 +22,7 @@ from ganjax.weights import Model
 T = TypeVar("T")
 GROUP_BYTES = 128 << 20
 """Small pictures go to the device together, until their results reach this size."""
+_SUFFIXES = (*images.SUFFIXES, *video.SUFFIXES)
 _THREADS = min(os.cpu_count() or 1, 16)
 
 
@@ -76,29 +77,16 @@ def upscale_files(
 def _plan(inputs: Sequence[Path], out: Path) -> list[_Order]:
     """Names every output before any is written, so that none can land on an input or on another."""
     require(inputs, "name at least one input")
-    require(
-        all(p.exists() for p in inputs),
-        listing("no such file or folder", [p for p in inputs if not p.exists()]),
-    )
-    known = (*images.SUFFIXES, *video.SUFFIXES)
-    if out.suffix.lower() in known and not out.is_dir():
+    missing = [path for path in inputs if not path.exists()]
+    require(not missing, listing("no such file or folder", missing))
+    if out.suffix.lower() in _SUFFIXES and not out.is_dir():
         require(
             len(inputs) == 1 and inputs[0].is_file(), f"{out} is one file, so the input must be one file too"
         )
         orders = [_Order(inputs[0], out, complete=True)]
     else:
         require(not out.is_file(), f"{out} is a file, not a folder")
-        places: dict[Path, Path] = {}
-        for root in inputs:
-            if not root.is_dir():
-                places[root] = out / root.name
-                continue
-            nested = root.resolve() in out.resolve().parents  # then `out` holds earlier results, not inputs
-            for path in files.find(root, known):
-                if not (nested and out.resolve() in path.resolve().parents):
-                    places[path] = (out / root.resolve().name if len(inputs) > 1 else out) / path.relative_to(
-                        root
-                    )
+        places = _places(inputs, out)
         require(places, f"no pictures or videos in {', '.join(map(str, inputs))}")
         orders = list(itertools.starmap(_Order, _distinct_stems(places).items()))
 
@@ -107,6 +95,22 @@ def _plan(inputs: Sequence[Path], out: Path) -> list[_Order]:
     clashes = sorted(path for path in outputs if _identity(path) in sources)
     require(not clashes, listing("choose another output, since these are inputs", clashes))
     return orders
+
+
+def _places(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
+    """Where each input file falls in the output folder, still under its own name."""
+    places, real_out = {}, out.resolve()
+    for root in inputs:
+        if not root.is_dir():
+            places[root] = out / root.name
+            continue
+        real_root = root.resolve()
+        base = out / real_root.name if len(inputs) > 1 else out
+        nested = real_root in real_out.parents  # then `out` holds earlier results, not inputs
+        for path in files.find(root, _SUFFIXES):
+            if not (nested and real_out in path.resolve().parents):
+                places[path] = base / path.relative_to(root)
+    return places
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
