@@ -10,6 +10,7 @@ from hypothesis import settings
 
 jax.config.update("jax_platforms", os.environ.get("GANJAX_TEST_PLATFORM", "cpu"))
 jax.config.update("jax_num_cpu_devices", 4)
+pytest.register_assert_rewrite("tests.training.contract")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

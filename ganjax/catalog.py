@@ -1,5 +1,8 @@
 """The one place that knows all systems: recipes by name, and what a MODEL names."""
 
+import importlib
+import inspect
+import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,9 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ganjax import config
-from ganjax.esrgan import layouts
-from ganjax.esrgan.model import Scaling, Upscaler, bicubic_model
-from ganjax.esrgan.networks import RRDB, Bicubic, Compact
 from ganjax.io import files, tensors
 from ganjax.types import PathLike, UserError, listing, require
 from ganjax.weights import Model, flatten
@@ -20,17 +20,17 @@ if TYPE_CHECKING:
     from ganjax.training import Recipe
     from ganjax.training.writers import Writer
 
-CLASSES = (Upscaler, Scaling, RRDB, Compact, Bicubic)
-"""What a model file may be built from, unless its reader adds more."""
+SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae")
+"""Packages that are imported when needed. Each has `recipes.RECIPES`, `model.CLASSES` and `evaluate`, and its
+name is its models' `kind` and part of its recipes' names."""
 DEFAULT_UPSCALER = "compact-x4"
 SHIPPED = Path(__file__).parent / "esrgan" / "pretrained" / f"{DEFAULT_UPSCALER}.safetensors"
 
 
-def recipes() -> dict[str, "Recipe"]:
-    """Every built-in recipe, by name."""
-    from ganjax.esrgan.recipes import RECIPES
-
-    return {recipe.name: recipe for recipe in RECIPES}
+def recipes(systems: Iterable[str] = SYSTEMS) -> dict[str, "Recipe"]:
+    """Every built-in recipe of these systems, by name."""
+    modules = [importlib.import_module(f"ganjax.{system}.recipes") for system in systems]
+    return {recipe.name: recipe for module in modules for recipe in module.RECIPES}
 
 
 def recipe(name: str, /, **settings: Any) -> "Recipe":
@@ -41,11 +41,13 @@ def recipe(name: str, /, **settings: Any) -> "Recipe":
     >>> recipe("esrgan", scale=2, psnr__learning_rate=1e-4).stages[0].method.generator.scale
     2
     """
-    require(name in recipes(), f"there is no recipe {name}; choose from {', '.join(recipes())}")
+    found = recipes(system for system in SYSTEMS if system in name)
+    if name not in found:
+        raise UserError(f"there is no recipe {name}; choose from {', '.join(found or recipes())}")
     changes = {
         k.replace("__", "."): os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()
     }
-    return config.override(recipes()[name], changes)
+    return config.override(found[name], changes)
 
 
 def fit(
@@ -72,6 +74,8 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
     """
     spec = os.fspath(model)
     if spec == "bicubic":
+        from ganjax.esrgan.model import bicubic_model
+
         return bicubic_model(4 if scale is None else scale)
     if spec == DEFAULT_UPSCALER:
         path = SHIPPED
@@ -90,8 +94,12 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
     arrays, metadata = tensors.read(path)
     try:
         if model_file.METADATA_KEY in metadata:
-            loaded = model_file.restore(arrays, metadata, (*CLASSES, *classes))
+            kind = json.loads(metadata[model_file.METADATA_KEY])["kind"]
+            own = importlib.import_module(f"ganjax.{kind}.model").CLASSES if kind in SYSTEMS else ()
+            loaded = model_file.restore(arrays, metadata, (*own, *classes))
         else:
+            from ganjax.esrgan import layouts
+
             loaded = layouts.from_pytorch(arrays, scale)
     except UserError as error:
         raise UserError(f"{spec}: {error}") from error
@@ -100,12 +108,31 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
     broken = [name for name, leaf in flatten(loaded.params).items() if not np.isfinite(leaf).all()]
     require(not broken, listing(f"{spec}: these weights are not finite", broken))
     found = getattr(loaded, "scale", None)
-    require(scale in (None, found), f"{spec} is a x{found} model, not x{scale}")
+    require(
+        scale in (None, found), f"{spec} is a {f'x{found}' if found else loaded.kind} model, not x{scale}"
+    )
     return loaded
 
 
-def evaluate(model: Model, data: PathLike, *, low: PathLike | None = None) -> dict[str, Any]:
-    """The model's scores on a data set. `low` is a folder of small partners for its pictures."""
-    from ganjax.esrgan import evaluation, pairs, upscaling
+def evaluate(model: Model, data: PathLike, **options: Any) -> dict[str, Any]:
+    """The model's scores on a data set. The options are those of its system's `evaluate`."""
+    return _use(model, "evaluate", data, **options)
 
-    return evaluation.score(upscaling.prepare(model), pairs.load(data, low))
+
+def sample(model: Model, count: int = 64, *, seed: int = 0, **options: Any) -> np.ndarray:
+    """New uint8 pictures, (count, height, width, channels). The options are its system's `sample`'s."""
+    require(count > 0, f"count must be above zero, not {count}")
+    require(0 <= seed < 2**32, f"seed must be from 0 to {2**32 - 1}, not {seed}")
+    return _use(model, "sample", count, seed=seed, **options)
+
+
+def _use(model: Model, verb: str, *args: Any, **options: Any) -> Any:
+    """Calls the model's system's function of that name, with the options that are not None."""
+    system = importlib.import_module(f"ganjax.{model.kind}") if model.kind in SYSTEMS else None
+    function = getattr(system, verb, None)
+    if function is None:
+        raise UserError(f"ganjax cannot {verb} a {model.kind} model")
+    options = {name: value for name, value in options.items() if value is not None}
+    foreign = [name for name in options if name not in inspect.signature(function).parameters]
+    require(not foreign, f"a {model.kind} model has no use for {', '.join(foreign)}")
+    return function(model, *args, **options)

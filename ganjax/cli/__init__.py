@@ -14,12 +14,17 @@ COMMANDS = {
     "train": "train a recipe, or resume it",
     "recipes": "list the recipes, or one's settings",
     "evaluate": "score a model on a data set",
+    "find-lr": "try learning rates for a recipe, and suggest one",
+    "sample": "draw new pictures from a model",
+    "encode": "turn pictures into codes and features",
+    "anomalies": "score pictures by how unusual they are, with heat maps",
+    "cluster": "find behaviours in pose tracks",
     "weights": "show, convert, average or interpolate models",
     "doctor": "show devices, versions and fast paths",
 }
 USAGE = "\n".join([
     "usage: ganjax COMMAND [--help] ...\n",
-    *(f"  {name:10}{summary}" for name, summary in COMMANDS.items()),
+    *(f"  {name:11}{summary}" for name, summary in COMMANDS.items()),
 ])  # fmt: skip
 
 
@@ -33,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _set_up_process()
     try:
         require(name in COMMANDS, f"there is no command {name}\n{USAGE}")
-        return importlib.import_module(f"ganjax.cli.{name}").main(args) or 0
+        return importlib.import_module(f"ganjax.cli.{name.replace('-', '_')}").main(args) or 0
     except BrokenPipeError:
         return 141
     except (UserError, OSError) as error:

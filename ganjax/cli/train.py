@@ -1,61 +1,45 @@
-import dataclasses
-import typing
 from pathlib import Path
-from typing import Any
 
 import tyro
 
 import ganjax
-from ganjax import config
-from ganjax.types import UserError, require
+from ganjax.cli.settings import recipe_from
+from ganjax.types import require
 
 
-def train(recipe: str, /, workdir: Path) -> tuple[str, Path]:
+def train(
+    recipe: str,
+    /,
+    workdir: Path,
+    distributed: bool = False,
+    coordinator: str | None = None,
+    processes: int | None = None,
+    process_id: int | None = None,
+) -> dict:
     """Trains a recipe, or resumes it if the folder holds the same run, and prints the model file's path.
 
     Any setting that `ganjax recipes RECIPE` prints may follow, in full or abbreviated. The usual ones are
-    --data FOLDER, --steps N, --seed N, --batch-size N, --init MODEL, --scale N and --learning-rate X.
+    --data FOLDER, --steps N, --seed N, --batch-size N, --init MODEL and --learning-rate X.
 
     Args:
         recipe: One of those that `ganjax recipes` lists.
-        workdir: The run folder.
+        workdir: The run folder. All hosts must see the same one.
+        distributed: Join the other processes of a TPU pod or Slurm job, or those that meet at --coordinator.
+        coordinator: HOST:PORT of process 0.
+        processes: How many processes meet there.
+        process_id: This one's number, from 0.
     """
-    return recipe, workdir
+    cluster = {"coordinator": coordinator, "processes": processes, "process_id": process_id}
+    require(distributed or set(cluster.values()) == {None}, "a cluster's address needs --distributed")
+    return {"recipe": recipe, "workdir": workdir, "cluster": cluster if distributed else None}
 
 
 def main(args: list[str]) -> None:
-    (name, workdir), rest = tyro.cli(train, args=args, prog="ganjax train", return_unknown_args=True)
-    ganjax.fit(config.override(ganjax.recipe(name), _by_flag(rest), _parse), workdir)
-    print(workdir / "model.safetensors")
+    given, rest = tyro.cli(train, args=args, prog="ganjax train", return_unknown_args=True)
+    from ganjax.training import hosts
 
-
-def _by_flag(words: list[str]) -> dict[str, list[str]]:
-    """The words that follow each --flag."""
-    require(not words or words[0].startswith("--"), f"expected a --setting, not {words[:1]}")
-    found: dict[str, list[str]] = {}
-    for word in words:
-        if word.startswith("--"):
-            flag, *values = word[2:].split("=", 1)
-            found[flag.replace("-", "_")] = values
-        else:
-            values.append(word)
-    return found
-
-
-def _parse(name: str, hint: Any, words: list[str]) -> Any:
-    if words == ["None"] and type(None) in typing.get_args(hint):
-        return None
-    if hint in (bool, bool | None):
-        words = [word.capitalize() for word in words] or ["True"]
-    try:
-        require(words, "no value")
-        holder = dataclasses.make_dataclass("Setting", [("value", hint)])
-        return tyro.cli(holder, args=["--value", *words], console_outputs=False, add_help=False).value
-    except (
-        SystemExit,
-        Exception,
-    ) as error:  # tyro exits on a bad value, and raises on a type that is not text
-        expected = (
-            getattr(hint, "__name__", hint) if isinstance(hint, type) else str(hint).replace("typing.", "")
-        )
-        raise UserError(f"--{name.replace('_', '-')} takes {expected}, not {' '.join(words)!r}") from error
+    if given["cluster"]:
+        hosts.join(**given["cluster"])
+    ganjax.fit(recipe_from(given["recipe"], rest), given["workdir"])
+    if hosts.leads():
+        print(given["workdir"] / "model.safetensors")

@@ -5,14 +5,14 @@ import importlib.resources
 import mmap
 import os
 import tempfile
-import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from tqdm.auto import tqdm
 
+from ganjax.data import arrays, datasets
 from ganjax.data.source import prefetch
 from ganjax.io import files, images
 from ganjax.nn.resize import bicubic
@@ -46,16 +46,19 @@ def photo(name: str) -> np.ndarray:
     return images.read(str(importlib.resources.files("skimage") / "data" / name)).pixels
 
 
-def load(spec: PathLike) -> list[Item]:
+def load(spec: PathLike, preferences: Sequence[datasets.Split] = ("train",)) -> list[Item]:
     """Every picture that `spec` names, without alpha. One error lists all the files that cannot be read.
 
     Pixels are decoded once into a temporary file and mapped, so a collection may be larger than memory.
+    Of a catalogue data set, the first part among `preferences` that it has is taken.
     """
     path = Path(spec).expanduser()
     if os.fspath(spec) == EMBEDDED and not path.exists():
         return list(_embedded())
+    if datasets.is_catalogue(spec):
+        return _spill(_from_catalogue(spec, preferences))
     require(path.exists(), f"{spec}: no such file or folder")
-    if path.suffix.lower() in (".npy", ".npz") and path.is_file():
+    if path.suffix.lower() in arrays.SUFFIXES and path.is_file():
         return _spill(_from_array_file(path))
     paths = files.find(path, images.SUFFIXES) if path.is_dir() else [path]
     require(paths, f"{spec} holds no pictures")
@@ -96,15 +99,21 @@ def _from_files(folder: Path, paths: list[Path]) -> Iterator[Item]:
 
 def _from_array_file(path: Path) -> Iterator[Item]:
     """A stack is (count, height, width, channels); anything with fewer axes is one picture."""
+    found = arrays.open(path)
     try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-        if not isinstance(array, np.ndarray):
-            require(len(array) == 1 or "image" in array, f"none of its arrays, {list(array)}, is named image")
-            array = array["image" if "image" in array else next(iter(array))]
+        require(len(found) == 1 or "image" in found, f"none of its arrays, {list(found)}, is named image")
+        array = found["image" if "image" in found else next(iter(found))]
         for i, pixels in enumerate(array if array.ndim == 4 else [array]):
             yield _item(f"[{i}]", images.from_array(pixels, alpha=False), zlib.crc32(pixels.tobytes()))
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except UserError as error:
         raise UserError(f"{path}: {error}") from error
+
+
+def _from_catalogue(spec: PathLike, preferences: Sequence[datasets.Split]) -> Iterator[Item]:
+    found = datasets.choose(datasets.open(spec), spec, preferences)
+    for i in range(len(found)):
+        picture = images.from_array(found.whole(i))
+        yield _item(found.name(i), picture, zlib.crc32(f"{found.fingerprint} {i}".encode()))
 
 
 def _spill(items: Iterator[Item]) -> list[Item]:

@@ -27,13 +27,30 @@ class Source(Protocol):
         """The examples, in their stored type. Each has a random uint64, to choose a crop or a frame with."""
 
 
-def batch_at(source: Source, seed: int, step: int, size: int) -> Batch:
-    """The batch for a step. Every epoch visits each example once, in an order of its own."""
-    epochs, places = np.divmod(step * size + np.arange(size), len(source))
-    indices = np.empty(size, np.int64)
-    for epoch in np.unique(epochs):
-        indices[epochs == epoch] = _order(seed, int(epoch), len(source))[places[epochs == epoch]]
-    return source.read(indices, np.random.PCG64([seed, 1, step]).random_raw(size))
+def batch_at(source: Source, seed: int, step: int, size: int, share: slice = slice(None)) -> Batch:
+    """The batch for a step, or one host's share of it.
+
+    Every epoch visits each example once, in an order of its own.
+    """
+    epoch, place = divmod(step * size, len(source))
+    runs = [_order(seed, epoch, len(source))[place : place + size]]
+    while missing := size - sum(map(len, runs)):
+        runs.append(_order(seed, epoch + len(runs), len(source))[:missing])
+    return source.read(np.concatenate(runs)[share], np.random.PCG64([seed, 1, step]).random_raw(size)[share])
+
+
+def every_example(source: Source, size: int) -> Iterator[tuple[Batch, int]]:
+    """Each example once, in order, in batches of one size, with the number in each that are not padding.
+
+    An example's seed, and so its crop, does not depend on the size.
+    """
+    seeds = np.random.PCG64(0).random_raw(len(source))
+
+    def read(start: int) -> tuple[Batch, int]:
+        indices = np.minimum(np.arange(start, start + size), len(source) - 1)
+        return source.read(indices, seeds[indices]), min(size, len(source) - start)
+
+    return prefetch(read, range(0, len(source), size))
 
 
 @functools.lru_cache(maxsize=2)

@@ -5,12 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from ganjax.data.datasets import FOR_SCORING
 from ganjax.esrgan.model import Upscaler
-from ganjax.esrgan.pairs import Pair
-from ganjax.esrgan.upscaling import check, upscale_pictures
+from ganjax.esrgan.pairs import Pair, load
+from ganjax.esrgan.upscaling import check, prepare, upscale_pictures
 from ganjax.io.images import Picture
 from ganjax.metrics import fidelity
-from ganjax.types import UserError, listing, require
+from ganjax.types import PathLike, UserError, listing, require
+
+
+def evaluate(
+    model: Upscaler, data: PathLike, *, low: PathLike | None = None, alpha: float | None = None
+) -> dict[str, Any]:
+    """The model's scores on a data set. `low` is a folder of small partners for its pictures."""
+    return score(prepare(model, alpha), load(data, low, FOR_SCORING))
 
 
 def score(model: Upscaler, pairs: Sequence[Pair]) -> dict[str, Any]:

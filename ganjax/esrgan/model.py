@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ganjax.esrgan.networks import Bicubic
+from ganjax.esrgan.networks import RRDB, Bicubic, Compact
 from ganjax.nn import compute
 from ganjax.types import Params, require
 from ganjax.weights import Model, check_match, interpolate
@@ -98,6 +98,10 @@ class Upscaler(Model):
     @property
     def summary(self) -> str:
         return f"a x{self.scale} {type(self.generator).__name__} for {self.channels} channel(s)"
+
+
+CLASSES = (Upscaler, Scaling, RRDB, Compact, Bicubic)
+"""What a model file may be built from, unless its reader adds more."""
 
 
 def bicubic_model(scale: int = 4) -> Upscaler:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ganjax.data import pictures
+from ganjax.data.datasets import Split
 from ganjax.data.pictures import Item
 from ganjax.nn.resize import shrink
 from ganjax.types import PathLike, listing, require
@@ -56,11 +57,13 @@ class Pair:
         return Pair(self.name, high, low, self.checksum)
 
 
-def load(data: PathLike, low: PathLike | None = None) -> list[Pair]:
+def load(
+    data: PathLike, low: PathLike | None = None, preferences: Sequence[Split] = ("train",)
+) -> list[Pair]:
     """The pictures of `data`, paired by name with those of `low`, or of its own HR and LR subfolders."""
     if low is None:
         data, low = _subfolders(Path(data).expanduser()) or (data, None)
-    items = pictures.load(data)
+    items = pictures.load(data, preferences)
     _check_alike(items, data)
     if low is None:
         return [Pair(item.name, item.pixels, None, item.checksum) for item in items]

@@ -4,11 +4,12 @@ import dataclasses
 import logging
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ganjax import config
+from ganjax.data import datasets
 from ganjax.esrgan import evaluation, pairs
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.model import Upscaler, bicubic_model
@@ -39,7 +40,7 @@ class SuperResolution:
     def open(self, data: str, validation: str | None) -> Splits:
         train = self._large_enough(pairs.load(data, self.low), data)
         if validation:
-            held_out = pairs.load(validation)
+            held_out = pairs.load(validation, preferences=datasets.FOR_VALIDATION)
             kinds = {p.high.shape[-1] if p.is_field else None for p in (train[0], held_out[0])}
             require(len(kinds) == 1, f"{validation} does not hold the same kind of pictures as {data}")
         else:
@@ -75,9 +76,8 @@ class SuperResolution:
 
     def pictures(self, model: Upscaler, data: Splits) -> dict[str, np.ndarray]:
         """Bicubic, the model and the truth, side by side."""
-        assert isinstance(data.train, Crops)
         rows = []
-        for pair in (data.held_out or data.train.pairs)[:4]:
+        for pair in (data.held_out or cast(Crops, data.train).pairs)[:4]:
             low, high = pair.centre(256).at(model.scale)
             cells = [
                 upscale_pictures(m, [Picture(low)])[0].pixels for m in (bicubic_model(model.scale), model)

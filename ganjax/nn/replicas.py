@@ -32,6 +32,11 @@ def mean(x: jax.Array) -> jax.Array:
     return average(x.mean(dtype=jnp.float32))
 
 
+def gather(x: jax.Array) -> jax.Array:
+    """The whole batch, for a loss that compares every example with every other."""
+    return lax.all_gather(x, AXIS, tiled=True) if axis() else x
+
+
 def example_keys(key: jax.Array, count: int) -> jax.Array:
     """A key for each of the `count` examples at hand, set by its place in the whole batch."""
     first = lax.axis_index(AXIS) * count if axis() else 0

@@ -1,5 +1,6 @@
 """The functional core: state, methods, recipes, and the one loop that trains them all."""
 
+from ganjax.training.early_stopping import EarlyStopping
 from ganjax.training.gradients import accumulate
 from ganjax.training.optimizers import Adam
 from ganjax.training.recipe import Method, Recipe, RunSettings, Splits, Stage, Task
@@ -10,6 +11,7 @@ __all__ = [
     "Adam",
     "Constant",
     "Cosine",
+    "EarlyStopping",
     "Halving",
     "Method",
     "Network",

@@ -1,6 +1,7 @@
 """A stage's Orbax checkpoints: asynchronous, atomic, and restorable on any devices."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +41,10 @@ class Checkpoints:
         notes = {"merit": merit, "for_good": for_good}
         self._manager.save(step, args=ocp.args.StandardSave(_plain(state)), metrics=notes, force=True)
 
-    def restore(self, step: int, like: State, sharding: jax.sharding.Sharding) -> State:
-        """The state at a step. `like` gives the structure, and may be abstract."""
+    def restore(self, step: int, like: State, sharding: Callable[[Any], jax.sharding.Sharding]) -> State:
+        """The state at a step. `like` gives the structure, and may be abstract; `sharding` places a leaf."""
         target = jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), _plain(like)
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding(x)), _plain(like)
         )
         try:
             leaves = weights.flatten(self._manager.restore(step, args=ocp.args.StandardRestore(target)))

@@ -6,18 +6,26 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ganjax.training import hosts
+
+
+def obey(number: int) -> None:
+    """Raises `KeyboardInterrupt` or `SystemExit` for a signal's number, and nothing for 0."""
+    if number:
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
 
 @contextlib.contextmanager
-def deferred() -> Iterator[Callable[[], None]]:
-    """Yields a function that raises `KeyboardInterrupt` or `SystemExit` if a signal has come.
+def deferred() -> Iterator[Callable[[], int]]:
+    """Yields a function that gives the number of the first signal to have come, or 0.
 
-    A second Ctrl-C raises at once. Off the main thread, signals are left alone.
+    When the block ends, every process obeys a signal that came to any. A second Ctrl-C raises at once.
+    Off the main thread, signals are left alone.
     """
     received: list[int] = []
 
-    def check() -> None:
-        if received:
-            raise KeyboardInterrupt if received[0] == signal.SIGINT else SystemExit(128 + received[0])
+    def first() -> int:
+        return received[0] if received else 0
 
     def note(number: int, frame: Any) -> None:
         if number == signal.SIGINT and number in received:
@@ -27,8 +35,8 @@ def deferred() -> Iterator[Callable[[], None]]:
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, note) for number in numbers}
     try:
-        yield check
+        yield first
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-    check()
+    obey(max(hosts.exchange(first())))

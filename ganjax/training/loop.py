@@ -1,8 +1,8 @@
 """The training loop, which knows nothing of any system."""
 
+import collections
 import contextlib
 import dataclasses
-import functools
 import logging
 import math
 import sys
@@ -18,10 +18,11 @@ from tqdm.auto import tqdm
 
 from ganjax.data.source import batch_at, prefetch
 from ganjax.nn import compute
-from ganjax.training import interrupts
+from ganjax.training import hosts, interrupts
 from ganjax.training.checkpoints import Checkpoints
+from ganjax.training.early_stopping import EarlyStopping
 from ganjax.training.mesh import DataParallel
-from ganjax.training.recipe import Recipe, Splits, Stage
+from ganjax.training.recipe import Calibrates, Recipe, Splits, Stage
 from ganjax.training.state import State
 from ganjax.training.writers import Writer
 from ganjax.types import Batch, PyTree, Scalars, UserError, require
@@ -52,44 +53,55 @@ class StageRun:
     model_files: Sequence[Path]
     writers: Sequence[Writer]
     owns_folder: Callable[[], bool]
-    devices: DataParallel = dataclasses.field(default_factory=DataParallel.over)
 
     def __post_init__(self) -> None:
+        self._devices = DataParallel.over(shard=self.recipe.run.shard)
         self._how = compute.Compute.choose(self.recipe.run.precision, precise_data=self.data.train.precise)
         self._done = self.checkpoints.latest or 0
         self._best = self.checkpoints.best
+        merit, step = self._best or (-math.inf, self._done)
+        waited = (self._done - step) // self.recipe.run.eval_every
+        self._stopping = EarlyStopping(self.stage.patience or math.inf, -merit, waited)
+        self._published: Model | None = None
         self._pending: list[Scalars] = []
+        self._votes: collections.deque[jax.Array] = collections.deque()
+        self._all_stop = jax.process_count() == 1
+        """Whether every process leaves the loop when this one does, as a save needs."""
         self._logged_at = self._saved_at = time.monotonic()
 
     def train(self, start: Model | None) -> Model:
         """The stage's best model, or its last if nothing picks a best."""
         self._state = self._first_state(start)
-        if self._done < self.steps:
-            with interrupts.deferred() as check_signals:
+        if self._done < self.steps and not self._stopping.exhausted:
+            with interrupts.deferred() as signal_received:
                 try:
-                    self._loop(check_signals)
+                    self._loop(signal_received)
                 except BaseException as cause:
                     self._rescue(cause)
                     raise
                 self.checkpoints.wait()
-        if self._best and self._best[1] != self._done:
-            self._state = self.checkpoints.restore(self._best[1], self._state, self.devices.replicated)
-        model = self._export()
-        self._publish(model)
-        return model
+        if self._published is None:
+            if self._best and self._best[1] != self._done:
+                self._state = self.checkpoints.restore(self._best[1], self._state, self._devices.sharding)
+            return self._publish(self._export())
+        return self._published
 
     def _first_state(self, start: Model | None) -> State:
-        key = jax.random.fold_in(jax.random.key(self.recipe.seed), zlib.crc32(self.stage.name.encode()))
-        init = functools.partial(self.stage.method.init, data=self.data.train, start=start)
-        if not self._done:
-            return self.devices.replicate(init(key).replace(horizon=jnp.int32(self.horizon)))
-        log.info("%s: resuming after step %d of %d", self.stage.name, self._done, self.steps)
-        return self.checkpoints.restore(self._done, jax.eval_shape(init, key), self.devices.replicated)
+        def init(arrays: PyTree) -> State:
+            key = jax.random.fold_in(jax.random.key(self.recipe.seed), zlib.crc32(self.stage.name.encode()))
+            state = self.stage.method.init(key, self.data.train, start and start.replace(**arrays))
+            return state.replace(horizon=jnp.int32(self.horizon))
 
-    def _loop(self, check_signals: Callable[[], None]) -> None:
+        arrays = start and start.arrays
+        if not self._done:
+            return self._devices.create(init, arrays)
+        log.info("%s: resuming after step %d of %d", self.stage.name, self._done, self.steps)
+        return self.checkpoints.restore(self._done, jax.eval_shape(init, arrays), self._devices.sharding)
+
+    def _loop(self, signal_received: Callable[[], int]) -> None:
         settings = self.recipe.run
-        step = self.devices.compile(self.stage.method, self._how)
-        frozen = jax.device_put(self.frozen, self.devices.replicated)
+        step = self._devices.compile(self.stage.method, self._how)
+        frozen = self._devices.replicate(self.frozen)
         batches = prefetch(self._batch, range(self._done, self.steps))
         with tqdm(
             desc=self.stage.name,
@@ -97,9 +109,14 @@ class StageRun:
             total=self.steps,
             unit="step",
             mininterval=_redraw_seconds(),
+            disable=not hosts.leads(),
         ) as bar:
             for batch in batches:
-                check_signals()
+                overdue = time.monotonic() - self._saved_at >= settings.save_every_seconds
+                signal, overdue = self._agree(signal_received(), overdue)
+                self._all_stop |= bool(signal)
+                interrupts.obey(signal)
+
                 self._state, scalars = step(self._state, batch, frozen)
                 self._done += 1
                 self._pending.append(scalars)
@@ -110,16 +127,31 @@ class StageRun:
                 evaluate = self._done % settings.eval_every == 0 or self._done == self.steps
                 if evaluate or self._done % settings.log_every == 0:
                     bar.set_postfix(loss=self._log(), refresh=False)
-                if (
-                    evaluate
-                    or self._keeps()
-                    or time.monotonic() - self._saved_at >= settings.save_every_seconds
-                ):
+                if evaluate or overdue or self._keeps():
                     self._save(evaluate=evaluate)
+                if self._stopping.exhausted:
+                    log.info("%s: %s has stopped improving", self.stage.name, self.stage.best)
+                    return
+
+    def _agree(self, signal: int, overdue: bool) -> tuple[int, bool]:
+        """Whether any process has had a signal, and whether a save is overdue by any's clock.
+
+        The answer is from a few steps back: devices have already worked it out, so nobody waits.
+        """
+        if jax.process_count() > 1:
+            self._votes.append(self._devices.highest([signal, overdue]))
+            if len(self._votes) <= QUEUED_STEPS:
+                return 0, False
+            signal, overdue = np.asarray(self._votes.popleft()).tolist()
+            if overdue:
+                self._votes.clear()
+        return signal, overdue
 
     def _batch(self, step: int) -> Batch:
-        batch = batch_at(self.data.train, self.recipe.seed, self.offset + step, self.recipe.batch_size)
-        return self.devices.split(batch)
+        size, share = self.recipe.batch_size, self._devices.share(self.recipe.batch_size)
+        return self._devices.split(
+            batch_at(self.data.train, self.recipe.seed, self.offset + step, size, share)
+        )
 
     def _keeps(self) -> bool:
         return self.recipe.run.keep_every is not None and self._done % self.recipe.run.keep_every == 0
@@ -162,10 +194,11 @@ class StageRun:
             raise self._diverged(f"after step {self._done}, the weights are not")
         self._saved_at = time.monotonic()
         model = self._export()
-        merit = self._evaluate(model) if evaluate else None
+        merit = hosts.on_leader(lambda: self._evaluate(model)) if evaluate else None
         self.checkpoints.save(self._done, self._state, merit=merit, for_good=self._keeps())
         if merit is not None:
             self._best = max((merit, self._done), self._best or (-math.inf, 0))
+            self._stopping = self._stopping.update(-merit)
         if self._best is None or self._best[1] == self._done:
             self._publish(model)
         for writer in self.writers:
@@ -181,7 +214,7 @@ class StageRun:
             writer.write_images(self.offset + self._done, self._tagged(pictures))
         if scores := {k: v for k, v in scores.items() if isinstance(v, float) and math.isfinite(v)}:
             self._write(scores)
-        if best is None or held_out is None:
+        if best is None or held_out is None or self._done <= (self.stage.patience_after or 0):
             return None
         require(
             best.lstrip("-") in scores, f"{self.stage.name}.best is {best}, but the scores are {list(scores)}"
@@ -190,20 +223,26 @@ class StageRun:
 
     def _export(self) -> Model:
         """The model in host memory, since the next step overwrites the state's buffers."""
-        model = self.stage.method.export(self._state, self.data.train)
-        return model.replace(**jax.tree.map(np.array, model.arrays))
+        model = self.stage.method.export(self._devices.gather(self._state), self.data.train)
+        model = model.replace(**jax.tree.map(np.array, model.arrays))
+        with compute.using(self._how):
+            task = self.recipe.task
+            return task.calibrate(model, self.data) if isinstance(task, Calibrates) else model
 
-    def _publish(self, model: Model) -> None:
-        for path in self.model_files:
-            model.save(path)
+    def _publish(self, model: Model) -> Model:
+        hosts.on_leader(lambda: [model.save(path) for path in self.model_files])
+        self._published = model
+        return model
 
     def _rescue(self, cause: BaseException) -> None:
         """Saves the state on the way out, if it is new and sound."""
         # A step that failed midway has consumed the state, and a second Ctrl-C can come before it is counted.
         whole = (
-            not any(x.is_deleted() for x in jax.tree.leaves(self._state)) and self._state.step == self._done
+            not any(x.is_deleted() for x in jax.tree.leaves(self._state))
+            and int(self._state.step) == self._done
         )
-        if whole and not isinstance(cause, Diverged) and self._done > (self.checkpoints.latest or 0):
+        new = self._done > (self.checkpoints.latest or 0)
+        if self._all_stop and whole and new and not isinstance(cause, Diverged):
             with contextlib.suppress(Diverged):
                 self._save(evaluate=False)
                 log.info(

@@ -1,11 +1,13 @@
-"""Data parallelism: batches are split over all devices, and the state is on each."""
+"""Data parallelism: batches are split over all devices, and the state is copied to each or split too."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from ganjax.nn import compute
@@ -13,35 +15,83 @@ from ganjax.training.recipe import Method
 from ganjax.training.state import State
 from ganjax.types import Batch, PyTree, Scalars
 
+SMALLEST_SHARDED = 1 << 12
+"""Arrays with fewer elements save too little memory to be worth a collective."""
+
 
 @dataclasses.dataclass(frozen=True)
 class DataParallel:
     mesh: jax.sharding.Mesh
+    shard: bool = False
+    """Whether parameters, their averages and optimizer state are split over the devices."""
 
     @classmethod
-    def over(cls, devices: Sequence[Any] | None = None) -> "DataParallel":
-        """A mesh of these devices, or of all."""
-        devices = devices or jax.devices()
-        return cls(jax.make_mesh((len(devices),), ("data",), (AxisType.Auto,), devices=devices))
+    def over(cls, devices: Sequence[Any] | None = None, *, shard: bool = False) -> "DataParallel":
+        """A mesh of these devices, or of all. Each process's devices are neighbours."""
+        ordered = sorted(devices or jax.devices(), key=lambda device: device.process_index)
+        return cls(jax.sharding.Mesh(ordered, ("data",), axis_types=(AxisType.Auto,)), shard)
 
     @property
     def replicated(self) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec())
 
+    def sharding(self, leaf: Any) -> NamedSharding:
+        """Where an array of the state lives: split along its longest axis that divides, or everywhere."""
+        axes = [axis for axis, size in enumerate(leaf.shape) if size % self.mesh.size == 0]
+        if not self.shard or not axes or leaf.size < SMALLEST_SHARDED:
+            return self.replicated
+        return NamedSharding(
+            self.mesh, PartitionSpec(*[None] * max(axes, key=leaf.shape.__getitem__), "data")
+        )
+
     def replicate(self, tree: PyTree) -> PyTree:
         """The tree on every device. Each leaf gets a buffer of its own, as donation needs."""
-        tree = jax.device_put(tree, self.replicated)
+        tree = jax.device_get(tree) if self.mesh.is_multi_process else jax.device_put(tree, self.replicated)
         return jax.jit(lambda t: jax.tree.map(jnp.copy, t), out_shardings=self.replicated)(tree)
 
+    def create(self, make: Callable[[PyTree], State], arrays: PyTree) -> State:
+        """The state `make(arrays)` on the mesh. A sharded one is made in its shards."""
+        if not self.shard:
+            return self.replicate(make(arrays))
+        shardings = jax.tree.map(self.sharding, jax.eval_shape(make, arrays))
+        copied = jax.jit(lambda x: jax.tree.map(jnp.copy, make(x)), out_shardings=shardings)
+        return copied(jax.device_get(arrays))
+
+    def gather(self, tree: PyTree) -> PyTree:
+        """The tree, whole, for this process to use alone. All processes must call this together."""
+        whole = jax.jit(lambda x: x, out_shardings=self.replicated)
+        return jax.tree.map(
+            lambda x: x.addressable_data(0) if x.is_fully_replicated else np.asarray(whole(x)), tree
+        )
+
+    def share(self, size: int) -> slice:
+        """The examples of a batch that this process loads."""
+        mine = [
+            i for i, device in enumerate(self.mesh.devices) if device.process_index == jax.process_index()
+        ]
+        return slice(mine[0] * size // self.mesh.size, (mine[-1] + 1) * size // self.mesh.size)
+
     def split(self, batch: Batch) -> Batch:
-        """The batch, shared out among the devices."""
-        return jax.device_put(batch, NamedSharding(self.mesh, PartitionSpec("data")))
+        """The batch, of which this process gives its `share`, spread over the devices."""
+        return jax.make_array_from_process_local_data(NamedSharding(self.mesh, PartitionSpec("data")), batch)
+
+    def highest(self, values: Sequence[int]) -> jax.Array:
+        """The largest of each value among the processes. It queues behind the steps, and does not wait."""
+        return self._highest(self.split({"": np.int32([values] * len(self.mesh.local_devices))})[""])
+
+    @functools.cached_property
+    def _highest(self) -> Callable[[jax.Array], jax.Array]:
+        return jax.jit(lambda x: x.max(0), out_shardings=self.replicated)
 
     def compile(self, method: Method, how: compute.Compute) -> Callable[..., tuple[State, Scalars]]:
         """The method's step on this mesh. It consumes the state that it is given."""
-        step = compute.jit(method.step, donate_argnums=0, out_shardings=self.replicated)
+        step = None
 
         def run(state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
+            nonlocal step
+            if step is None:
+                shardings = jax.tree.map(self.sharding, state), self.replicated
+                step = compute.jit(method.step, donate_argnums=0, out_shardings=shardings)
             with jax.set_mesh(self.mesh), compute.using(how):
                 return step(state, batch, frozen)
 

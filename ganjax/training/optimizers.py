@@ -10,6 +10,7 @@ from ganjax.nn import replicas
 from ganjax.training.schedules import Constant, Schedule
 from ganjax.training.state import Network, State
 from ganjax.types import Params, require, require_positive
+from ganjax.weights.trees import map_paths
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,15 +23,19 @@ class Adam:
     b2: float = 0.999
     clip: float | None = None
     """The largest global norm of the gradient."""
+    weight_decay: float | None = None
+    """Decoupled, as in AdamW. It spares parameters named `bias` or `scale`, and those of one axis."""
 
     def __post_init__(self) -> None:
         require_positive(self, "learning_rate", "clip")
+        require((self.weight_decay or 0) >= 0, "weight_decay must not be negative")
         require(0 <= self.b1 < 1 and 0 <= self.b2 < 1, "b1 and b2 must be at least 0 and below 1")
 
     def direction(self) -> optax.GradientTransformation:
         """Turns gradients into the update for a rate of -1."""
         clip = optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip)
-        return optax.chain(clip, optax.scale_by_adam(self.b1, self.b2))
+        decay = [optax.add_decayed_weights(self.weight_decay, _decays)] if self.weight_decay else []
+        return optax.chain(clip, optax.scale_by_adam(self.b1, self.b2), *decay)
 
     def attach(self, network: Network, *, ema: bool = False) -> Network:
         """The network with fresh optimizer state, and a moving average if asked."""
@@ -48,6 +53,11 @@ class Adam:
         )
         params = jax.tree.map(lambda p, u: p - rate * u, network.params, updates)
         return network.replace(params=params, opt_state=opt_state)
+
+
+def _decays(params: Params) -> Params:
+    """Names matter because stacking layers for a scan gives their vectors a second axis."""
+    return map_paths(lambda path, leaf: leaf.ndim > 1 and not path.endswith(("bias", "scale")), params)
 
 
 def update_ema(network: Network, decay: float, step: jax.Array) -> Network:

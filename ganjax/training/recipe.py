@@ -61,6 +61,14 @@ class Task(Protocol):
         """Named uint8 RGB pictures of the model at work."""
 
 
+@runtime_checkable
+class Calibrates(Protocol):
+    """A task may also have this."""
+
+    def calibrate(self, model: Any, data: Splits) -> Model:
+        """The exported model with whatever it takes from held-out data, such as a threshold."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Stage:
     name: str
@@ -69,8 +77,14 @@ class Stage:
     """0 skips the stage."""
     best: str | None = None
     """The score whose highest value picks the stage's model ("-name" for lowest). None picks the last."""
+    patience: int | None = None
+    """Ends the stage early, after so many evaluations without a better `best`."""
+    patience_after: int | None = None
+    """The steps of a warm-up, whose scores neither pick the model nor use up patience."""
 
     def __post_init__(self) -> None:
+        require_positive(self, "patience")
+        require(self.best or not self.patience, f"{self.name}.patience needs a score to go by, in `best`")
         require(re.fullmatch(r"\w+", self.name), f"a stage's name must be one word, not {self.name!r}")
         require(self.steps >= 0, f"{self.name}.steps must not be negative")
 
@@ -87,6 +101,8 @@ class RunSettings:
     """Keeps the checkpoint of every Nth step for good."""
     precision: Precision = "auto"
     """"auto" is bfloat16 on accelerators with 8-bit data, and float32 otherwise."""
+    shard: bool = False
+    """Splits parameters and optimizer state over all devices, for a model too large for one."""
 
     def __post_init__(self) -> None:
         require_positive(self, "log_every", "eval_every", "save_every_seconds", "keep_every")
@@ -100,6 +116,10 @@ class Recipe:
     stages: tuple[Stage, ...]
     data: str | None = config.free(None)
     validation: str | None = config.free(None)
+    mix: tuple[str, ...] | None = config.free(None)
+    """More data to train on, beside `data`. Validation does not use it."""
+    mix_shares: tuple[float, ...] | None = None
+    """For each of `mix`, the probability that an example comes from it."""
     init: str | None = None
     """A model for the first stage to start from."""
     steps: int | None = config.free(None)

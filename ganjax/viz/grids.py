@@ -1,5 +1,6 @@
 """Pictures side by side."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,15 @@ def grid(rows: Sequence[Sequence[np.ndarray]], border: int = 4) -> np.ndarray:
         for j, cell in enumerate(row):
             sheet[top : top + len(cell), j * width : j * width + cell.shape[1]] = cell
     return sheet
+
+
+def sheet(pictures: np.ndarray, border: int = 2) -> np.ndarray:
+    """Any number of uint8 pictures as a near-square grid with borders. Opacity is laid on white."""
+    if pictures.shape[-1] in (2, 4):
+        pictures = np.rint(255 - (255 - pictures[..., :-1]) * (pictures[..., -1:] / 255)).astype(np.uint8)
+    pictures, columns = pictures[..., :3], math.ceil(math.sqrt(len(pictures)))
+    inner = grid([list(pictures[i : i + columns]) for i in range(0, len(pictures), columns)], border)
+    return np.pad(inner, ((border, border), (border, border), (0, 0)), constant_values=255)
 
 
 def colour_map(values: np.ndarray, low: float, high: float) -> np.ndarray:

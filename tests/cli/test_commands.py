@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ganjax
-from ganjax import catalog, config
+from ganjax import config
 from ganjax.cli import main
 from ganjax.io import images
 from tests.support import assert_same_bits, photo
@@ -22,7 +22,7 @@ def cat(tmp_path, monkeypatch):
 def recipe_from(monkeypatch):
     def parse(*args):
         seen = []
-        monkeypatch.setattr(catalog, "fit", lambda recipe, workdir: seen.append(recipe))
+        monkeypatch.setattr(ganjax, "fit", lambda recipe, workdir: seen.append(recipe))
         assert main(["train", *args, "--workdir", "run"]) == 0
         return seen[0]
 

@@ -1,0 +1,11 @@
+from . import bigan as bigan
+from . import distaug as distaug
+from . import esrgan as esrgan
+from . import gmvae as gmvae
+from . import weights as weights
+from .catalog import evaluate as evaluate
+from .catalog import fit as fit
+from .catalog import load as load
+from .catalog import recipe as recipe
+from .catalog import sample as sample
+from .types import UserError as UserError
