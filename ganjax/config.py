@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import functools
+import itertools
 import os
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from ganjax.types import UserError, listing, require
 
 T = TypeVar("T")
+Route = tuple[str | int, ...]
 
 
 def free(default: Any) -> Any:
@@ -85,7 +87,7 @@ def parts(value: Any) -> Iterator[Any]:
 class Setting:
     value: Any
     type: Any
-    route: tuple[str | int, ...]
+    route: Route
     """The field names and tuple indices that lead to it."""
     free: bool
 
@@ -101,9 +103,7 @@ def settings(root: Any) -> dict[str, Setting]:
     marked `metadata={"inline": True}` adds nothing to the names below it.
     """
 
-    def walk(
-        node: Any, prefix: str, route: tuple[str | int, ...], free: bool
-    ) -> Iterator[tuple[str, Setting]]:
+    def walk(node: Any, prefix: str, route: Route, free: bool) -> Iterator[tuple[str, Setting]]:
         hints, marks = _hints(type(node)), {field.name: field.metadata for field in dataclasses.fields(node)}
         for name, value in _fields(node).items():
             here, free_here = (*route, name), free or "free" in marks[name]
@@ -146,12 +146,14 @@ def override(root: T, changes: Mapping[str, Any], convert: Callable[[str, Any, A
     A name may leave out any part but its last, if what remains means one setting, or the same setting in
     several stages: `scale` is `psnr.generator.scale`, and `learning_rate` sets every stage's.
     """
+    pending: dict[Route, Any] = {}  # applied together, since a check may involve several
     for key, value in changes.items():
         known = settings(root)
         for name in _resolve(key, list(known)):
-            new = convert(name, known[name].type, value) if convert else value
-            root = _replace(root, known[name].route, new)
-    return root
+            pending[known[name].route] = convert(name, known[name].type, value) if convert else value
+            if _is_node(value) or known[name].is_group:  # the settings below it are others now
+                root, pending = _replace(root, pending), {}
+    return _replace(root, pending)
 
 
 def _resolve(key: str, names: list[str]) -> list[str]:
@@ -174,13 +176,18 @@ def _resolve(key: str, names: list[str]) -> list[str]:
     return matches
 
 
-def _replace(node: Any, route: tuple[str | int, ...], value: Any) -> Any:
-    if not route:
-        return tuple(value) if isinstance(value, list) else value
-    step, rest = route[0], route[1:]
-    if isinstance(step, int):
-        return (*node[:step], _replace(node[step], rest, value), *node[step + 1 :])
-    return dataclasses.replace(node, **{step: _replace(getattr(node, step), rest, value)})
+def _replace(node: Any, changes: Mapping[Route, Any]) -> Any:
+    if () in changes:
+        return tuple(changes[()]) if isinstance(changes[()], list) else changes[()]
+
+    def child(step: Any, old: Any) -> Any:
+        below = {route[1:]: value for route, value in changes.items() if route[0] == step}
+        return _replace(old, below) if below else old
+
+    if isinstance(node, tuple):
+        return tuple(itertools.starmap(child, enumerate(node)))
+    names = {str(route[0]) for route in changes}
+    return dataclasses.replace(node, **{name: child(name, getattr(node, name)) for name in names})
 
 
 def _is_node(value: Any) -> bool:

@@ -50,3 +50,7 @@ def test_abbreviations_reach_one_setting_in_every_stage():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(ganjax.UserError, match=message):
         ganjax.recipe("esrgan", **settings)
+
+
+def test_settings_that_are_checked_together_may_come_in_any_order():
+    assert ganjax.recipe("distaug-15m", depth=3, cycle=("dense",)).stages[0].method.transformer.depth == 3

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("ganjax/**/README.md")]
 
 
-@pytest.mark.parametrize("page", ["upscaling", "weights", "architecture"])
+@pytest.mark.parametrize("page", ["upscaling", "weights", "architecture", "data"])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ganjax, "recipe", functools.partial(catalog.recipe, batch_size=4), raising=False)

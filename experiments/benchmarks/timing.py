@@ -38,15 +38,18 @@ def wait_for_turn() -> None:
 
 
 def measure(
-    function: Callable[[], object], finish: Callable[[object], object], on_gpu: bool
+    function: Callable[[], object],
+    finish: Callable[[object], object],
+    on_gpu: bool,
+    repeats: int | None = None,
 ) -> dict[str, float]:
     """The median time of a call, and the time of the first. `finish` waits for a call's result."""
     start = time.perf_counter()
     finish(function())
     first = time.perf_counter() - start
     wait_for_turn()
-    calls, times = 5 if on_gpu else 1, []
-    for _ in range(7 if on_gpu else 3):
+    calls, times = 5 if on_gpu and not repeats else 1, []
+    for _ in range(repeats or (7 if on_gpu else 3)):
         start = time.perf_counter()
         for _ in range(calls):
             result = function()

@@ -21,10 +21,17 @@ DEVICE = "cuda" if GPU else "cpu"
 
 
 def run(work: Work, tuned: bool) -> dict[str, float]:
+    return time_calls(lambda: (_inference if work.kind == "infer" else _training)(work, tuned), tuned)
+
+
+def time_calls(
+    build: Callable[[], Callable[[], object]], tuned: bool, repeats: int | None = None
+) -> dict[str, float]:
+    """Times the function that `build` makes; if tuned and on a GPU, as one CUDA graph."""
     torch.backends.cudnn.benchmark = True
     torch._dynamo.config.recompile_limit = 64
     start = time.perf_counter()
-    call = (_inference if work.kind == "infer" else _training)(work, tuned)
+    call = build()
     if GPU:
         call()
         torch.cuda.empty_cache()  # cuDNN's search takes far more memory than the work does
@@ -36,7 +43,7 @@ def run(work: Work, tuned: bool) -> dict[str, float]:
         if GPU:
             torch.cuda.synchronize()
 
-    result = measure(call, finish, GPU)
+    result = measure(call, finish, GPU, repeats)
     peak = {"peak_gb": torch.cuda.max_memory_allocated() / 1e9} if GPU else {}
     return result | peak | {"first_call_s": set_up + result["first_call_s"]}
 

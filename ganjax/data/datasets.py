@@ -162,8 +162,9 @@ def _from_file(path: Path) -> dict[Split, Images]:
 def _archive(found: dict[str, np.ndarray]) -> dict[Split, Images]:
     """Arrays go by names such as `image` and `label`, or `x_train` and `y_test`."""
     if len(found) == 1:
-        return {"train": _stack(*found.values())}
-    pictures, labels = {}, {}
+        return {"train": _stack(next(iter(found.values())))}
+    pictures: dict[Split, np.ndarray] = {}
+    labels: dict[Split, np.ndarray] = {}
     for name, array in found.items():
         role = "_".join(word for word in name.lower().split("_") if word not in SPLITS)
         if role in (*_PICTURE_KEYS, *_LABEL_KEYS):

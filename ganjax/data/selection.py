@@ -95,7 +95,8 @@ class Selection:
     def _of_classes(self, found: Images, spec: PathLike) -> Images:
         if self.classes is None:
             return found
-        require(found.labels is not None, f"{spec} has no labels to choose classes by")
+        if found.labels is None:
+            raise UserError(f"{spec} has no labels to choose classes by")
         unknown = [name for name in self.classes if name not in found.classes]
         require(not unknown, f"{spec} has no class {', '.join(unknown)}; it has {', '.join(found.classes)}")
         chosen = found.take(np.isin(found.labels, [found.classes.index(name) for name in self.classes]))

@@ -31,7 +31,7 @@ def open(name: str, splits: Collection[str]) -> dict[str, Images]:
     key = next((key for key in ("image", "hr") if key in pictures), pictures[0] if pictures else None)
     require(key and (key in ("image", "hr") or len(pictures) == 1), f"tfds:{name} has no feature named image")
     undecoded = {picture: tfds.decode.SkipDecoding() for picture in pictures}
-    label = info.features.get("label") if "label" in info.features else None
+    label = dict(info.features.items()).get("label")
     classes = tuple(label.names) if isinstance(label, tfds.features.ClassLabel) else ()
 
     def part(split: Any) -> Images:
@@ -43,7 +43,7 @@ def open(name: str, splits: Collection[str]) -> dict[str, Images]:
         count = split.num_examples
         parsed = (info.features.deserialize_example_np(records[i], decoders=undecoded) for i in range(count))
         labels = np.array([example["label"] for example in parsed], np.int32) if classes else None
-        known = labels is not None and (labels >= 0).all()  # a hidden test set has -1
+        known = labels is not None and bool((labels >= 0).all())  # a hidden test set has -1
         fingerprint = f"{zlib.crc32(f'{info.full_name} {split.name} {count}'.encode()):08x}"
         return Images(
             OnDemand(picture), np.arange(count), labels if known else None, classes * known, None, fingerprint

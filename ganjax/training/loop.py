@@ -230,7 +230,9 @@ class StageRun:
             return task.calibrate(model, self.data) if isinstance(task, Calibrates) else model
 
     def _publish(self, model: Model) -> Model:
-        hosts.on_leader(lambda: [model.save(path) for path in self.model_files])
+        with hosts.in_step():
+            for path in self.model_files if hosts.leads() else ():
+                model.save(path)
         self._published = model
         return model
 

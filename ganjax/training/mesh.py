@@ -77,7 +77,9 @@ class DataParallel:
 
     def highest(self, values: Sequence[int]) -> jax.Array:
         """The largest of each value among the processes. It queues behind the steps, and does not wait."""
-        return self._highest(self.split({"": np.int32([values] * len(self.mesh.local_devices))})[""])
+        return self._highest(
+            self.split({"": np.tile(np.array(values, np.int32), (len(self.mesh.local_devices), 1))})[""]
+        )
 
     @functools.cached_property
     def _highest(self) -> Callable[[jax.Array], jax.Array]:

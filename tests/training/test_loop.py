@@ -10,7 +10,10 @@ import numpy as np
 import pytest
 
 import ganjax
-from ganjax.training import run_folder
+from ganjax import weights
+from ganjax.data.source import batch_at
+from ganjax.nn.compute import Compute
+from ganjax.training import mesh, run_folder
 from ganjax.training.loop import Diverged
 from ganjax.weights import Model
 from tests.support import Line, Points, Regression, assert_same_bits, logged, regression
@@ -204,3 +207,36 @@ def test_a_damaged_newest_checkpoint_is_named_and_the_one_before_serves(whole, t
         fit(regression(), tmp_path)
     (tmp_path / "only" / "checkpoints" / "25").rename(tmp_path / "damaged")
     assert_same_bits(fit(regression(), tmp_path).params, whole[1].params)
+
+
+def test_a_stage_stops_when_its_score_has_not_improved_and_stays_stopped(tmp_path):
+    recipe = regression("-distance", Line(target=1.0), patience=2, eval_every=5)
+    model = fit(recipe, tmp_path)
+    distances = {row["step"]: row["distance"] for row in logged(tmp_path) if "distance" in row}
+    best = min(distances, key=distances.get)
+    assert max(distances) == best + 10 < 40
+    assert Line(1.0).score(model, 1.0)["distance"] == pytest.approx(distances[best])
+    assert_same_bits(fit(recipe, tmp_path).params, model.params)
+    assert logged(tmp_path)[-1]["step"] == best + 10
+
+    fit(
+        regression("-distance", Line(target=1.0), patience=1, patience_after=25, eval_every=5),
+        tmp_path / ".late",
+    )
+    assert logged(tmp_path / ".late")[-1]["step"] >= 35
+
+
+def test_a_sharded_state_stays_split_over_the_devices(monkeypatch):
+    monkeypatch.setattr(mesh, "SMALLEST_SHARDED", 1)
+    devices, method = mesh.DataParallel.over(jax.devices()[:2], shard=True), Regression()
+    state = devices.create(lambda _: method.init(jax.random.key(0), Points(), None), None)
+    state, _ = devices.compile(method, Compute.choose())(
+        state, devices.split(batch_at(Points(), 0, 0, 8)), None
+    )
+    kernels = jax.tree.leaves(weights.select(state.networks, "kernel"))
+    assert [leaf.addressable_data(0).shape for leaf in kernels] == [
+        (1, 1)
+    ] * 4  # weights, average, two moments
+    assert all(
+        leaf.shape == (2, 1) for leaf in jax.tree.leaves(weights.select(devices.gather(state), "kernel"))
+    )

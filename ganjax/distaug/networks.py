@@ -1,0 +1,262 @@
+"""A transformer that predicts each sub-pixel from those before it."""
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import lax
+from jax.ad_checkpoint import checkpoint_name
+
+from ganjax import config
+from ganjax.distaug.attention import KEPT, Cache, Pattern, attend
+from ganjax.nn import compute
+from ganjax.types import Params, require, require_positive
+
+LEVELS = 256
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """What the embedding tables must have rows for."""
+
+    shape: tuple[int, int, int]
+    codes: tuple[tuple[str, int], ...] = ()
+    """Each augmentation that the network is told of, and its number of codes."""
+
+
+class Context(struct.PyTreeNode):
+    """All that the network is told about a batch of sequences, beside their values."""
+
+    layout: Layout
+    places: jax.Array
+    """(batch, length): each token's index in the flattened picture."""
+    codes: dict[str, jax.Array]
+
+
+class Transformer(nn.Module):
+    width: int = 256
+    depth: int = 32
+    heads: int = 2
+    qk_ratio: float = 0.5
+    """The width of queries and keys, over that of values."""
+    mlp_ratio: int = 2
+    cycle: tuple[Pattern, ...] = ("strided", "local", "local", "local")
+    """The layers' attention patterns, repeated."""
+    stride: int | None = None
+    """None for one row of the picture."""
+    dropout: float = 0.005
+    lookahead: bool = False
+    """Also embeds where the token to predict lies, which random orders need."""
+    remat: bool = config.free(False)
+    """Recomputes each layer's activations in the backward pass, to save memory."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "width", "depth", "heads", "qk_ratio", "mlp_ratio", "stride")
+        known = self.cycle and set(self.cycle) <= {"dense", "local", "strided"}
+        require(known, f"cycle must list dense, local or strided, not {self.cycle}")
+        require(
+            self.depth % len(self.cycle) == 0, f"depth must be a multiple of the cycle's {len(self.cycle)}"
+        )
+        divides = self.width % self.heads == 0 and self.width * self.qk_ratio % self.heads == 0
+        require(divides, f"{self.heads} heads must divide width and width * qk_ratio")
+        require(0 <= self.dropout < 1, f"dropout must be at least 0 and below 1, not {self.dropout}")
+        super().__post_init__()
+
+    def __call__(
+        self, values: jax.Array, context: Context, dropout_keys: jax.Array | None = None
+    ) -> jax.Array:
+        """(batch, length, 256) logits for (batch, length) values. Training gives a key for each example."""
+        weights, length, stride = self._weights(context.layout), values.shape[1], self._stride(context)
+        before = _embed(weights, context.layout, values[:, :-1], context.places[:, :-1])
+        x = jnp.concatenate([_start(weights, context)[:, None], before], 1)
+        x = x + _position(weights["lookahead"], context.layout, context.places) if self.lookahead else x
+        x = jnp.pad(x, ((0, 0), (0, -length % stride), (0, 0)))
+
+        def layer(pattern: Pattern, x: jax.Array, block: Params, seeds: jax.Array | None) -> jax.Array:
+            q, k, v = self._project(block, x)
+            y = _merge(block, checkpoint_name(attend(q, k, v, pattern, stride), KEPT))
+            x = checkpoint_name(x + (y if seeds is None else _drop(y, seeds[0], self.dropout)), KEPT)
+            y = _mlp(block, x)
+            return x + (y if seeds is None else _drop(y, seeds[1], self.dropout))
+
+        # The backward pass recomputes all but the products, and so moves half as much memory.
+        policy = None if self.remat else jax.checkpoint_policies.save_only_these_names(KEPT)
+        on_cpu = compute.current().platform == "cpu"
+
+        def cycle(x: jax.Array, inputs: tuple[list[Params], Any]) -> tuple[jax.Array, None]:
+            for i, (pattern, block) in enumerate(zip(self.cycle, inputs[0], strict=True)):
+                run = jax.checkpoint(functools.partial(layer, pattern), policy=policy, prevent_cse=on_cpu)
+                x = run(x, block, None if inputs[1] is None else inputs[1][i])
+            return x, None
+
+        seeds = None
+        if dropout_keys is not None and self.dropout:
+            shape = (self._cycles, len(self.cycle), 2)
+            seeds = jax.vmap(lambda key: jax.random.bits(key, shape), out_axes=-1)(dropout_keys)
+        # A CPU's loop copies all that it has saved at every turn, so training there is unrolled.
+        if on_cpu and dropout_keys is not None:
+            for i in range(self._cycles):
+                x = cycle(x, jax.tree.map(operator.itemgetter(i), (weights["blocks"], seeds)))[0]
+        else:
+            x = lax.scan(cycle, x, (weights["blocks"], seeds))[0]
+        return _logits(weights, x[:, :length])
+
+    def generate(
+        self, context: Context, choose: Callable[[jax.Array, jax.Array], tuple[jax.Array, Any]]
+    ) -> Any:
+        """Runs token by token, with cached keys and values.
+
+        `choose(index, logits)` gives the (batch,) values that follow, and anything to keep. The result stacks
+        what was kept.
+        """
+        weights, length, cycles = self._weights(context.layout), context.places.shape[1], self._cycles
+        first = _start(weights, context)
+        _, k, v = self._project(jax.tree.map(lambda w: w[0], weights["blocks"][0]), first)
+        empty = [Cache.empty(pattern, self._stride(context), length, cycles, k, v) for pattern in self.cycle]
+
+        def token(carry: tuple[jax.Array, list[Cache]], index: jax.Array) -> tuple[Any, Any]:
+            def cycle(carry: tuple[jax.Array, list[Cache]], inputs: Any) -> tuple[Any, None]:
+                (x, old), (layer, blocks), new = carry, inputs, []
+                for block, cache in zip(blocks, old, strict=True):
+                    y, cache = cache.attend(layer, index, *self._project(block, x))
+                    x = x + _merge(block, y)
+                    x = x + _mlp(block, x)
+                    new.append(cache)
+                return (x, new), None
+
+            (x, caches), place = carry, context.places[:, index]
+            x = x + _position(weights["lookahead"], context.layout, place) if self.lookahead else x
+            x, caches = lax.scan(cycle, (x, caches), (jnp.arange(cycles), weights["blocks"]))[0]
+            values, kept = choose(index, _logits(weights, x))
+            return (_embed(weights, context.layout, values, place), caches), kept
+
+        return lax.scan(token, (first, empty), jnp.arange(length))[1]
+
+    @property
+    def _cycles(self) -> int:
+        return self.depth // len(self.cycle)
+
+    @nn.nowrap
+    def _stride(self, context: Context) -> int:
+        return min(self.stride or math.prod(context.layout.shape[1:]), context.places.shape[1])
+
+    @nn.nowrap
+    def _project(self, block: Params, x: jax.Array) -> list[jax.Array]:
+        """Queries, keys and values, each (..., heads, width)."""
+        qkv = checkpoint_name(_dense(block["qkv"], _normalise(block["attention_norm"], x)), KEPT)
+        qk = int(self.width * self.qk_ratio)
+        return [part.reshape(*x.shape[:-1], self.heads, -1) for part in jnp.split(qkv, [qk, 2 * qk], -1)]
+
+    @nn.compact
+    def _weights(self, layout: Layout) -> Params:
+        """The parameters, at the precision in use. `blockN` stacks the Nth layer of every cycle."""
+        d, hidden, stack = self.width, self.width * self.mlp_ratio, (self._cycles,)
+
+        def tables(rows: dict[str, int], std: float) -> Callable[[jax.Array], Params]:
+            return lambda key: {
+                name: std * jax.random.normal(jax.random.fold_in(key, i), (count, d))
+                for i, (name, count) in enumerate(rows.items())
+            }
+
+        def norm(*lead: int) -> Params:
+            return {"scale": jnp.ones((*lead, d)), "bias": jnp.zeros((*lead, d))}
+
+        def dense(key: jax.Array, inputs: int, outputs: int, gain: float) -> Params:
+            kernel = (gain / inputs) ** 0.5 * jax.random.normal(key, (*stack, inputs, outputs))
+            return {"kernel": kernel, "bias": jnp.zeros((*stack, outputs))}
+
+        def block(key: jax.Array) -> Params:
+            a, b, c, e = jax.random.split(key, 4)
+            return {
+                "attention_norm": norm(*stack),
+                "qkv": dense(a, d, 2 * int(d * self.qk_ratio) + d, 0.125),
+                "merge": dense(b, d, d, 0.0625 / self.depth),
+                "mlp_norm": norm(*stack),
+                "expand": dense(c, d, hidden, 0.125),
+                "contract": dense(e, hidden, d, 0.0625 / self.depth),
+            }
+
+        position = tables(dict(zip(("row", "column", "channel"), layout.shape, strict=True)), 0.01 / 3**0.5)
+        weights = {
+            "value": self.param("value", nn.initializers.normal(0.01), (LEVELS, d)),
+            "start": self.param("start", tables(dict(layout.codes) or {"plain": 1}, 0.01)),
+            "position": self.param("position", position),
+            "lookahead": self.param("lookahead", position) if self.lookahead else None,
+            "blocks": [self.param(f"block{i}", block) for i in range(len(self.cycle))],
+            "norm": self.param("norm", lambda _: norm()),
+            "output": self.param("output", nn.initializers.zeros, (d, LEVELS)),  # so the first loss is 8 bits
+        }
+        return jax.tree.map(lambda w: jnp.asarray(w, compute.current().dtype), weights)
+
+
+def _start(weights: Params, context: Context) -> jax.Array:
+    """The first input, which alone carries the codes."""
+    codes = {name: context.codes[name] for name, _ in context.layout.codes}
+    codes = codes or {"plain": jnp.zeros(len(context.places), jnp.int32)}
+    return functools.reduce(jnp.add, [weights["start"][name][code] for name, code in codes.items()])
+
+
+def _embed(weights: Params, layout: Layout, values: jax.Array, places: jax.Array) -> jax.Array:
+    return _rows(weights["value"], values) + _position(weights["position"], layout, places)
+
+
+def _position(tables: Params, layout: Layout, places: jax.Array) -> jax.Array:
+    row, column, channel = jnp.unravel_index(places, layout.shape)
+    return _rows(tables["row"], row) + _rows(tables["column"], column) + _rows(tables["channel"], channel)
+
+
+def _rows(table: jax.Array, indices: jax.Array) -> jax.Array:
+    """`table[indices]`. As a product, the gradient is summed in float32 and without contended writes."""
+    if table.dtype == jnp.float32 and compute.current().platform == "cpu":
+        return table[indices.astype(jnp.int32)]
+    return _product(jax.nn.one_hot(indices.astype(jnp.int32), len(table), dtype=table.dtype), table)
+
+
+def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    flat = jnp.dot(
+        x.reshape(-1, len(kernel)), kernel, precision="highest" if x.dtype == jnp.float32 else None
+    )
+    return flat.reshape(*x.shape[:-1], -1)
+
+
+def _dense(layer: Params, x: jax.Array) -> jax.Array:
+    return _product(x, layer["kernel"]) + layer["bias"]
+
+
+def _normalise(layer: Params, x: jax.Array, epsilon: float = 1e-5) -> jax.Array:
+    standard = jax.nn.standardize(x.astype(jnp.float32), epsilon=epsilon)
+    return standard.astype(x.dtype) * layer["scale"] + layer["bias"]
+
+
+def _merge(block: Params, heads: jax.Array) -> jax.Array:
+    return _dense(block["merge"], lax.collapse(heads, heads.ndim - 2))
+
+
+def _mlp(block: Params, x: jax.Array) -> jax.Array:
+    h = checkpoint_name(_dense(block["expand"], _normalise(block["mlp_norm"], x)), KEPT)
+    return _dense(block["contract"], h * nn.sigmoid(1.702 * h))
+
+
+def _logits(weights: Params, x: jax.Array) -> jax.Array:
+    return _product(_normalise(weights["norm"], x, 1e-6), weights["output"]).astype(jnp.float32)
+
+
+def _drop(x: jax.Array, seeds: jax.Array, rate: float) -> jax.Array:
+    """Dropout, with a uint32 seed for each example.
+
+    The bits are MurmurHash3's finaliser of a counter: a tenth of Threefry's arithmetic, for masks that would
+    otherwise cost as much as a small layer.
+    """
+    bits = seeds[:, None, None] + jnp.arange(x[0].size, dtype=jnp.uint32).reshape(x.shape[1:])
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        bits = (bits ^ bits >> shift) * np.uint32(factor)
+    return jnp.where(bits >= np.uint32(rate * 2**32), x / (1 - rate), 0)

@@ -1,0 +1,68 @@
+"""Density modelling: pictures of one shape, and the bits that a model spends on them."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ganjax.data.datasets import Split
+from ganjax.data.images import Images
+from ganjax.data.selection import Selection
+from ganjax.data.source import every_example
+from ganjax.distaug.model import ImageModel
+from ganjax.distaug.sampling import sample
+from ganjax.nn import compute
+from ganjax.training import Splits
+from ganjax.types import PathLike, require
+from ganjax.viz import grids
+
+
+@dataclasses.dataclass(frozen=True)
+class Density:
+    selection: Selection = Selection()
+    samples: int = 16
+    """How many are drawn at each evaluation."""
+
+    def open(self, data: str, validation: str | None) -> Splits:
+        parts = self.selection.split(data, validation)
+        return Splits(parts.train, parts.fingerprint, parts.validation)
+
+    def calibrate(self, model: ImageModel, data: Splits) -> ImageModel:
+        return model.replace(selection=self.selection)
+
+    def score(self, model: ImageModel, held_out: Images) -> dict[str, Any]:
+        return _score(model, held_out)
+
+    def pictures(self, model: ImageModel, data: Splits) -> dict[str, np.ndarray]:
+        return {"samples": grids.sheet(sample(model, self.samples))} if self.samples > 0 else {}
+
+
+def evaluate(
+    model: ImageModel,
+    data: PathLike,
+    *,
+    split: Split | None = None,
+    codes: Mapping[str, int] | None = None,
+    batch_size: int | None = None,
+) -> dict[str, Any]:
+    """`bits_per_dim` over every picture, framed as the training data was. `batch_size` affects only speed."""
+    found = dataclasses.replace(model.selection, channels=model.shape[2]).open(data, split)
+    require(
+        found.shape == model.shape and not found.precise,
+        f"the model is for uint8 {model.shape} pictures, but those of {data} are {found.dtype} {found.shape}",
+    )
+    return _score(model, found, codes, batch_size)
+
+
+def _score(
+    model: ImageModel, found: Images, codes: Mapping[str, int] | None = None, batch_size: int | None = None
+) -> dict[str, Any]:
+    tokens = 1 << 12 if compute.current().platform == "cpu" else 1 << 16
+    size = batch_size or min(max(tokens // math.prod(model.shape), 1), len(found))
+    batches = tqdm(every_example(found, size), "scoring", -(-len(found) // size), leave=False, delay=2)
+    means = [model(batch["image"], codes).mean((1, 2, 3)) for batch, _ in batches]
+    each = np.concatenate(means)[: len(found)]
+    return {"bits_per_dim": float(each.mean(dtype=np.float64)), "count": len(found)}
