@@ -4,7 +4,15 @@ from ganjax.training.early_stopping import EarlyStopping
 from ganjax.training.gradients import accumulate
 from ganjax.training.optimizers import Adam
 from ganjax.training.recipe import Method, Recipe, RunSettings, Splits, Stage, Task
-from ganjax.training.schedules import Constant, Cosine, Halving, Schedule
+from ganjax.training.schedules import (
+    Constant,
+    Cosine,
+    Halving,
+    LinearWarmup,
+    OneCycle,
+    Schedule,
+    SigmoidWarmup,
+)
 from ganjax.training.state import Network, State
 
 __all__ = [
@@ -13,11 +21,14 @@ __all__ = [
     "Cosine",
     "EarlyStopping",
     "Halving",
+    "LinearWarmup",
     "Method",
     "Network",
+    "OneCycle",
     "Recipe",
     "RunSettings",
     "Schedule",
+    "SigmoidWarmup",
     "Splits",
     "Stage",
     "State",

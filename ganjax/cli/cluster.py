@@ -1,0 +1,66 @@
+import sys
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+import ganjax
+from ganjax.types import listing
+
+
+def cluster(
+    tracks: list[Path],
+    /,
+    out: Path,
+    fps: float | None = None,
+    metadata: Path | None = None,
+    model: str | None = None,
+    clusters: int | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    parts: tuple[str, ...] | None = None,
+    centre: str | None = None,
+    axis: tuple[str, str] | None = None,
+    animals: tuple[str, ...] | None = None,
+    min_confidence: float | None = None,
+    max_gap: float | None = None,
+    window: float | None = None,
+    rate: float | None = None,
+    architecture: Literal["conv", "recurrent", "dense"] | None = None,
+) -> int:
+    """Sorts the frames of pose tracks into behaviour clusters, and prints the files that it wrote.
+
+    Args:
+        tracks: DeepLabCut or SLEAP files (CSV or HDF5), NumPy arrays, or folders of them.
+        out: The folder for each recording's clusters and embeddings, the model, summary.csv and report.html.
+        fps: The frames a second, for recordings whose rate the metadata does not give.
+        metadata: A CSV file with the column file, and any of fps, group and animal.
+        model: An earlier --out or a run of `gmvae`, whose clusters and preprocessing to use.
+        clusters: How many to find. 10 unless told.
+        steps: The length of training. By default 2,000 to 10,000, by the amount of data.
+        seed: Another seed gives another fit.
+        parts: The body parts to use. By default all that move and are seen often enough.
+        centre: The part to centre on. By default one named like a centre, or else the middle of the axis.
+        axis: The rear and the front part. By default the tail base and the nose.
+        animals: The animals to use. By default all in a file, clustered as one scene.
+        min_confidence: Points below this are masked. 0.5 unless told.
+        max_gap: The longest gap to fill, in seconds. 0.3 unless told.
+        window: The seconds that the model sees at once. 0.5 unless told.
+        rate: The frames a second to resample to. By default the lowest of the recordings', or 30 at most.
+        architecture: The encoder and decoder. conv unless told.
+    """
+    given = {name: value for name, value in locals().items() if value is not None}
+    options = {name: value for name, value in given.items() if name not in ("tracks", "out", "model")}
+    outcome = ganjax.gmvae.cluster_files(tracks, out, model=ganjax.load(model) if model else None, **options)
+    for path in outcome.written:
+        print(str(path).encode(errors="backslashreplace").decode())
+    if outcome.failed:
+        heading = (
+            f"ganjax: {len(outcome.failed)} of {len(outcome.failed) + len(outcome.results)} files failed"
+        )
+        print(listing(heading, outcome.failed.values()), file=sys.stderr)
+    return int(bool(outcome.failed))
+
+
+def main(args: list[str]) -> int:
+    return tyro.cli(cluster, args=args, prog="ganjax cluster")

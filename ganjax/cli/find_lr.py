@@ -1,0 +1,57 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+import ganjax
+from ganjax import config
+from ganjax.cli.settings import recipe_from
+from ganjax.types import require
+
+
+def find_lr(
+    recipe: str,
+    /,
+    out: Path = Path("learning_rate.png"),
+    stage: str | None = None,
+    low: float = 1e-6,
+    high: float = 1.0,
+    steps: int = 200,
+) -> dict[str, Any]:
+    """Trains briefly at rising learning rates, plots the loss, and prints a suggested rate as JSON.
+
+    The recipe's settings may follow, as for `ganjax train`: --data SPEC, --batch-size N, --init MODEL.
+
+    Args:
+        recipe: One of those that `ganjax recipes` lists.
+        out: The plot: .png, .svg or .pdf.
+        stage: By default the first. A later one needs --init.
+        low: The first rate.
+        high: The last rate, if the loss has not diverged before.
+        steps: The steps from one to the other.
+    """
+    return locals()
+
+
+def main(args: list[str]) -> int:
+    given, rest = tyro.cli(find_lr, args=args, prog="ganjax find-lr", return_unknown_args=True)
+    from ganjax.training import rate_finder
+    from ganjax.viz import rates
+
+    recipe, out = recipe_from(given["recipe"], rest), given["out"]
+    require(
+        out.suffix.lower() in rates.SUFFIXES, f"{out}: the plot must be one of {', '.join(rates.SUFFIXES)}"
+    )
+    inputs = [Path(s.value).resolve() for s in config.settings(recipe).values() if isinstance(s.value, str)]
+    require(out.resolve() not in inputs, f"{out} would overwrite an input")
+    ramp = rate_finder.Ramp(given["low"], given["high"], given["steps"])
+    found = rate_finder.sweep_recipe(recipe, ganjax.load, ramp, given["stage"])
+    rates.plot(found.rates, found.losses, found.smoothed, found.suggestion, out)
+    require(
+        found.suggestion,
+        f"the loss never fell, so no rate is suggested. See {out}; try other --low and --high",
+    )
+    diverged_at = float(found.rates[-1]) if found.diverged else None
+    print(json.dumps({"suggestion": found.suggestion, "diverged_at": diverged_at, "plot": str(out)}))
+    return 0

@@ -1,0 +1,10 @@
+from .evaluation import evaluate as evaluate
+from .method import Clustering as Clustering
+from .method import Pretraining as Pretraining
+from .model import Clusterer as Clusterer
+from .model import sample as sample
+from .networks import Autoencoder as Autoencoder
+from .pose.job import cluster_files as cluster_files
+from .pose.task import PoseTracks as PoseTracks
+from .tasks import Arrays as Arrays
+from .tasks import Pictures as Pictures

@@ -1,0 +1,68 @@
+"""A model's scores."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from ganjax.data.datasets import Split
+from ganjax.data.source import every_example
+from ganjax.gmvae.model import Clusterer, checked
+from ganjax.gmvae.sources import Examples
+from ganjax.metrics import clusters
+from ganjax.types import PathLike, require
+
+BATCH = 1024
+
+
+def over(examples: Examples, function: Callable[[np.ndarray], dict[str, Any]]) -> dict[str, np.ndarray]:
+    """The function's named results for every example, from batches of one shape."""
+    size = min(BATCH, 1 << (len(examples) - 1).bit_length())
+    parts = [
+        {name: np.asarray(value)[:count] for name, value in function(batch["x"]).items()}
+        for batch, count in every_example(examples, size)
+    ]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def score(model: Clusterer, examples: Examples) -> dict[str, Any]:
+    """The ELBO and the monitors; where examples have labels, the clusters' agreement with them too."""
+    keys = iter(jax.random.split(jax.random.key(0), len(examples) // BATCH + 1))
+    found = over(examples, lambda x: model(x) | {"elbo": model.elbo(x, next(keys))})
+    scores = {"examples": len(examples), "elbo": float(found["elbo"].mean(dtype=np.float64))}
+    if not model.prior:
+        return scores | {"dead_units": clusters.dead_units(found["code"])}
+    scores |= clusters.monitors(found["code"], found["probabilities"])
+    if examples.labels is not None and (known := (labels := examples.labels[examples.middles]) >= 0).any():
+        scores |= clusters.agreement(labels[known], found["cluster"][known])
+    return scores
+
+
+def evaluate(
+    model: Clusterer,
+    data: PathLike,
+    *,
+    split: Split | None = None,
+    fps: float | None = None,
+    metadata: PathLike | None = None,
+) -> dict[str, Any]:
+    """The scores on data of the kind that the model was trained on.
+
+    `split` is for images. `fps` and `metadata` are for pose tracks, whose rate is otherwise training's.
+    """
+    from ganjax.gmvae import tasks
+    from ganjax.gmvae.pose import task as pose
+
+    inputs = checked(model).inputs
+    require(
+        inputs.pose or not (fps or metadata), f"a model of {inputs.summary} has no use for fps or metadata"
+    )
+    if inputs.selection:
+        selection = dataclasses.replace(inputs.selection, channels=inputs.shape[2])
+        return score(model, tasks.of_images(selection.open(data, split), inputs, data))
+    require(split is None, f"a model of {inputs.summary} scores all that it is given; leave out --split")
+    return score(
+        model, pose.open_like(data, inputs, fps, metadata) if inputs.pose else tasks.open_like(data, inputs)
+    )

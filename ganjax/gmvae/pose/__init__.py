@@ -1,0 +1,1 @@
+"""From pose tracks to behaviour clusters."""

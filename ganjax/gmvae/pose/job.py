@@ -1,0 +1,122 @@
+"""A lab's whole job: files of tracks in; each frame's cluster, a summary and a report out."""
+
+import dataclasses
+import itertools
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ganjax import config
+from ganjax.gmvae.model import Clusterer, checked
+from ganjax.gmvae.pose import recordings, report, summary
+from ganjax.gmvae.pose.preparation import Preparation
+from ganjax.gmvae.pose.study import Labelled, Study, label
+from ganjax.io import files, sheets
+from ganjax.types import PathLike, UserError, require
+from ganjax.weights import Model
+
+MODEL, SUMMARY, REPORT = "model.safetensors", "summary.csv", "report.html"
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Outcome:
+    model: Clusterer
+    results: dict[str, Labelled]
+    """By each recording's name, which its files bear."""
+    failed: dict[Path, str]
+    """A message for each file that could not be used."""
+    written: list[Path]
+
+
+def cluster_files(
+    inputs: Sequence[PathLike],
+    out: PathLike,
+    *,
+    fps: float | None = None,
+    metadata: PathLike | None = None,
+    model: Model | None = None,
+    **settings: Any,
+) -> Outcome:
+    """Fits clusters to the recordings, or takes a model's, and writes the results into the folder `out`.
+
+    Args:
+        inputs: files of tracks, and folders of them.
+        settings: any of the recipe `gmvae`, such as `clusters` or `parts`. With a model, only `animals`.
+    """
+    out = Path(out).expanduser()
+    found = recordings.find(inputs, fps, metadata, outside=out)
+    _check_outputs(out, found, metadata)
+    if model is None:
+        from ganjax.gmvae.pose import fitting  # labelling needs neither optax nor Orbax
+
+        recipe = fitting.recipe(settings)
+        study = Study.of(found, fitting.settings(recipe))
+        _make(out)
+        with tempfile.TemporaryDirectory() as scratch:
+            model = fitting.fit(recipe, study, Path(scratch))
+        model.save(out / MODEL)
+        written = [out / MODEL]
+    else:
+        model = checked(model)
+        study, written = Study.of(found, _preparation(model, settings)), []
+        _make(out)
+        if (out / MODEL).exists():
+            log.info("%s is left as it is", out / MODEL)  # it may be the very model that was given
+        else:
+            model.save(out / MODEL)
+            written.append(out / MODEL)
+
+    results = {cleaned.recording.name: label(model, cleaned) for cleaned in study.recordings}
+    for name, result in results.items():
+        table, codes = _paths(out, name)
+        confidence = np.round(result.confidence.astype(np.float64), 4)
+        rows = zip(itertools.count(result.cleaned.first_frame), result.clusters.tolist(), confidence.tolist())
+        sheets.write(table, ("frame", "cluster", "confidence"), rows)
+        with files.atomic(codes) as temporary:
+            np.save(temporary, result.codes)
+        written += [table, codes]
+    animals = summary.by_animal(list(results.values()), model.clusters)
+    sheets.write(out / SUMMARY, summary.COLUMNS, summary.rows(animals))
+    page = report.render(model, list(results.values()), animals, list(study.failed.values()))
+    files.write(out / REPORT, page.encode(errors="backslashreplace"))
+    return Outcome(model, results, study.failed, [*written, out / SUMMARY, out / REPORT])
+
+
+def _paths(out: Path, name: str) -> tuple[Path, Path]:
+    return out / f"{name}.csv", out / f"{name}.embeddings.npy"
+
+
+def _check_outputs(out: Path, found: Sequence[recordings.Recording], metadata: PathLike | None) -> None:
+    require(out.is_dir() or not out.exists(), f"{out} is a file; --out names a folder")
+    inputs = [*(recording.path for recording in found), *([Path(metadata).expanduser()] if metadata else [])]
+    taken = {(s.st_dev, s.st_ino) for s in (path.stat() for path in inputs if path.exists())}
+    for path in itertools.chain([out / SUMMARY, out / REPORT], *(_paths(out, r.name) for r in found)):
+        # Beside x.h5 there may be the tracker's x.csv, which is not read but is just as precious.
+        clash = path.exists() and (path.stat().st_dev, path.stat().st_ino) in taken
+        require(not clash, f"{path} would overwrite an input; choose another --out")
+    for recording in found:
+        beside = out.exists() and recording.path.parent.exists() and out.samefile(recording.path.parent)
+        require(not beside, f"{out} holds the tracks, whose names the results take; choose another --out")
+
+
+def _make(out: Path) -> None:
+    """Shows that the folder can be written to, before any time is spent on training."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise UserError(f"cannot write in {out}: {error.strerror or error}") from error
+
+
+def _preparation(model: Clusterer, settings: dict[str, Any]) -> Preparation:
+    if model.inputs.pose is None:
+        raise UserError(f"the model is for {model.inputs.summary}, not for pose tracks")
+    require(model.prior, "the model is only pre-trained, and has no clusters yet")
+    fixed = [f"--{name.replace('_', '-')}" for name in settings if name != "animals"]
+    require(not fixed, f"a model's clusters and preprocessing are fixed; leave out {', '.join(fixed)}")
+    return config.override(model.inputs.pose, settings)

@@ -1,0 +1,118 @@
+"""A set of recordings, cleaned alike, and each frame's cluster in them."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Self, TypeVar
+
+import numpy as np
+from scipy import ndimage
+
+from ganjax.gmvae import evaluation
+from ganjax.gmvae.model import Clusterer
+from ganjax.gmvae.pose import features, skeleton
+from ganjax.gmvae.pose.cleaning import Cleaned, clean
+from ganjax.gmvae.pose.preparation import Preparation, Settings
+from ganjax.gmvae.pose.recordings import Recording
+from ganjax.gmvae.pose.survey import Survey
+from ganjax.gmvae.sources import stretches
+from ganjax.io.tracks import Tracks
+from ganjax.types import UserError, listing, require
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Study:
+    preparation: Preparation
+    recordings: list[Cleaned]
+    failed: dict[Path, str]
+    """A message for each file that could not be used."""
+
+    @classmethod
+    def of(
+        cls,
+        recordings: Sequence[Recording],
+        how: Settings | Preparation,
+        read: Callable[[Recording], Tracks] = Recording.read,
+    ) -> Self:
+        """Reads and cleans all that can be, as a model's preparation says or as suits them."""
+        settings, failed = how.settings if isinstance(how, Preparation) else how, {}
+
+        def attempt(function: Callable[..., T], path: Path, *arguments: object) -> list[T]:
+            try:
+                return [function(*arguments)]
+            except UserError as error:
+                failed[path] = str(error) if str(error).startswith(f"{path}: ") else f"{path}: {error}"
+                return []
+
+        def survey(recording: Recording) -> Survey:
+            return Survey.of(recording, read(recording), settings)
+
+        def any_left(found: list) -> None:
+            messages = list(failed.values())
+            require(
+                found, messages[0] if len(messages) == 1 else listing("no recording can be used", messages)
+            )
+
+        surveys = [found for recording in recordings for found in attempt(survey, recording.path, recording)]
+        any_left(surveys)
+        preparation = how if isinstance(how, Preparation) else skeleton.choose(surveys, settings)
+        cleaned: list[Cleaned] = []
+        while surveys:  # so that each is freed once it is cleaned
+            cleaned += attempt(clean, surveys[0].recording.path, surveys.pop(0), preparation)
+        any_left(cleaned)
+        for one in cleaned:
+            log.info(listing(one.recording.name, one.notes))
+        return cls(preparation, cleaned, failed)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labelled:
+    """A recording's results, with a row for each frame of its file."""
+
+    cleaned: Cleaned
+    clusters: np.ndarray
+    """-1 where unknown."""
+    confidence: np.ndarray
+    codes: np.ndarray
+    """NaN where unknown, as is the confidence."""
+
+    @property
+    def recording(self) -> Recording:
+        return self.cleaned.recording
+
+
+def label(model: Clusterer, cleaned: Cleaned) -> Labelled:
+    """A frame's code is that of the window around it, and its probabilities the mean over windows near it."""
+    preparation = model.inputs.pose
+    assert preparation is not None
+    windows, length = features.windows([cleaned], preparation), preparation.length
+    found = evaluation.over(windows, model)
+    count, done = len(cleaned.known), 0
+    codes = np.full((count, model.autoencoder.latent), np.nan, np.float32)
+    clusters, confidence = np.full(count, -1), np.full(count, np.nan, np.float32)
+    for start, stop in stretches(cleaned.known):
+        if (here := stop - start - length + 1) > 0:
+            nearest = done + np.clip(np.arange(stop - start) - length // 2, 0, here - 1)
+            probabilities = ndimage.uniform_filter1d(
+                found["probabilities"][nearest], length | 1, 0, mode="nearest"
+            )
+            codes[start:stop] = found["code"][nearest]
+            clusters[start:stop], confidence[start:stop] = (
+                probabilities.argmax(1),
+                probabilities.max(1).clip(0, 1),
+            )
+            done += here
+
+    # A file's frame lies between two resampled ones, and takes the nearer that has a cluster.
+    times = np.arange(len(cleaned.seen)) * preparation.rate / cleaned.recording.fps
+    nearer, before, after = (
+        np.minimum(f(times).astype(int), count - 1) for f in (np.rint, np.floor, np.ceil)
+    )
+    rows = np.where(clusters[nearer] >= 0, nearer, before + after - nearer)
+    clusters, confidence, codes = clusters[rows], confidence[rows], codes[rows]
+    clusters[~cleaned.seen], confidence[~cleaned.seen], codes[~cleaned.seen] = -1, np.nan, np.nan
+    return Labelled(cleaned, clusters, confidence, codes)

@@ -1,0 +1,174 @@
+"""Data for a run: images, or arrays of vectors or time series."""
+
+import dataclasses
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from ganjax.data import arrays
+from ganjax.data.images import Images
+from ganjax.data.selection import Selection
+from ganjax.gmvae import evaluation
+from ganjax.gmvae.inputs import Inputs
+from ganjax.gmvae.model import Clusterer, to_bytes
+from ganjax.gmvae.sources import Examples, spread_out, stretches
+from ganjax.training import Splits
+from ganjax.types import PathLike, UserError, require, require_positive
+from ganjax.viz import embeddings, grids
+
+SCORED, SHOWN = 10_000, 2000
+"""The most examples that a run scores, and that it plots."""
+
+
+class Judging:
+    """The scores and pictures that all of this system's tasks share."""
+
+    def score(self, model: Clusterer, held_out: Examples) -> dict[str, Any]:
+        return evaluation.score(model, held_out.take(spread_out(len(held_out), SCORED)))
+
+    def pictures(self, model: Clusterer, data: Splits) -> dict[str, np.ndarray]:
+        """The codes by cluster; for images, also each cluster's mean and draws, and reconstructions."""
+        source: Any = data.held_out or data.train
+        indices = spread_out(len(source), SHOWN)
+        x = source.read(indices, indices.astype(np.uint64))["x"]
+        found = jax.device_get(model(x))
+        pictures = {"codes": embeddings.picture(found["code"], found["cluster"])}
+        if model.inputs.kind == "images":
+            rows = [list(to_bytes(row[:12, ..., :3])) for row in model.reconstruct(x[:12])]
+            pictures |= {"reconstructions": _grid(rows), "clusters": _grid(_draws(model))}
+        return pictures
+
+
+def _draws(model: Clusterer, count: int = 11) -> list[list[np.ndarray]]:
+    mixture, k = model.mixture, model.clusters
+    draws = mixture.sample(jax.random.key(0), k * count, jax.numpy.arange(k).repeat(count)).reshape(
+        k, count, -1
+    )
+    codes = np.concatenate([mixture.means[:, None], draws], 1).reshape(k * (count + 1), -1)
+    return [list(row) for row in np.split(to_bytes(model.decode(codes)), k)]
+
+
+def _grid(rows: list[list[np.ndarray]]) -> np.ndarray:
+    return grids.grid([[cell[..., : 3 if cell.shape[2] > 2 else 1] for cell in row] for row in rows], 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pictures(Judging):
+    selection: Selection = Selection()
+    straighten: bool = False
+    """Centres handwriting, removes its slant and evens its width, so that clusters are not spent on style."""
+
+    def open(self, data: str, validation: str | None) -> Splits:
+        parts = self.selection.split(data, validation)
+        train = parts.train
+        require(train.dtype.kind == "u", f"{data} holds {train.dtype} values; images must be uint8 or uint16")
+        inputs = Inputs(
+            train.shape, straighten=self.straighten, classes=train.classes, selection=self.selection
+        )
+        held_out = parts.validation and of_images(parts.validation, inputs, validation or data)
+        return Splits(of_images(train, inputs, data), parts.fingerprint, held_out)
+
+
+def of_images(images: Images, inputs: Inputs, spec: PathLike) -> Examples:
+    """The images as examples for a model with these inputs."""
+    require(images.shape == inputs.shape, f"{spec} holds images of {images.shape}, not {inputs.summary}")
+    return Examples(inputs, images, np.arange(len(images)), images.labels, precise=images.precise)
+
+
+@dataclasses.dataclass(frozen=True)
+class Arrays(Judging):
+    """An .npy file, or an .npz file with `x` and perhaps `label`, `tags` and `series`, all equally long."""
+
+    window: int | None = None
+    """Takes the rows as frames, and cuts windows of so many. None crosses a NaN or a change in `series`."""
+    hold_out: float = 0.1
+
+    def __post_init__(self) -> None:
+        require_positive(self, "window")
+        require(0 <= self.hold_out <= 0.5, f"hold_out must be from 0 to 0.5, not {self.hold_out}")
+
+    def open(self, data: str, validation: str | None) -> Splits:
+        examples = _read(data, self.window)
+        train, held_out = examples.hold_out(0 if validation else self.hold_out)
+        assert isinstance(train.values, np.ndarray)
+        rows = train.values[train.middles[spread_out(len(train), 20_000)]].reshape(-1, train.inputs.shape[-1])
+        scale = rows.std(0, dtype=np.float64)
+        inputs = dataclasses.replace(
+            train.inputs,
+            mean=tuple(rows.mean(0, dtype=np.float64).tolist()),
+            scale=tuple(np.where(scale > 0, scale, 1).tolist()),
+        )
+        held_out = open_like(validation, inputs) if validation else held_out
+        return Splits(dataclasses.replace(train, inputs=inputs), fingerprint(train, held_out), held_out)
+
+
+def open_like(path: PathLike, inputs: Inputs) -> Examples:
+    """An array file's examples, for a model with these inputs."""
+    examples = _read(path, inputs.shape[0] if inputs.kind == "windows" else None, cut_already=True)
+    found = examples.inputs
+    require(found.shape == inputs.shape, f"{path} holds {found.summary}, not {inputs.summary}")
+    return examples
+
+
+def fingerprint(*parts: Examples | None) -> str:
+    """Changes when the arrays do."""
+    arrays = [(p.values, p.rows, p.labels, p.tags) for p in parts if p]
+    sums = [
+        zlib.crc32(np.ascontiguousarray(a).data) for part in arrays for a in part if isinstance(a, np.ndarray)
+    ]
+    return f"{zlib.crc32(str(sums).encode()):08x}"
+
+
+def _read(path: PathLike, window: int | None, *, cut_already: bool = False) -> Examples:
+    found = arrays.open(path)
+    try:
+        x = found.pop(next(iter(found))) if len(found) == 1 else found.pop("x", None)
+        if x is None:
+            raise UserError(f"it has no array named x, only {', '.join(found) or 'none'}")
+        require(
+            x.dtype.kind in "fiub" and x.size and x.ndim in ((2,) if window and not cut_already else (2, 3)),
+            "it must hold numbers of shape (examples, features), (windows, time, features) or, with "
+            f"--window, (frames, features), not {x.dtype} of shape {x.shape}",
+        )
+        return _examples(x.astype(np.float32, copy=False), found, window if x.ndim == 2 else None)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def _examples(x: np.ndarray, notes: dict[str, np.ndarray], window: int | None) -> Examples:
+    for name, axes in {"label": 1, "series": 1, "tags": 2}.items():
+        fits = name not in notes or (notes[name].ndim == axes and len(notes[name]) == len(x))
+        require(fits, f"{name} must have {axes} axis or axes, and a row for each of the {len(x)} of x")
+    labels, tags = notes.get("label"), notes.get("tags")
+    classes: tuple[str, ...] = ()
+    if labels is not None:
+        known = labels >= 0 if labels.dtype.kind in "if" else labels.astype(str) != ""
+        names = np.unique(labels[known])
+        labels, classes = (
+            np.where(known, np.searchsorted(names, labels), -1).astype(np.int32),
+            tuple(map(str, names)),
+        )
+    if tags is not None:
+        require(tags.dtype.kind in "fiub" and not np.any((tags < 0) | (tags > 1)), "tags must be 0, 1 or NaN")
+        tags = tags.astype(np.float32)
+    shape = (window, x.shape[1]) if window else x.shape[1:]
+    inputs = Inputs(shape, classes=classes, tags=0 if tags is None else tags.shape[1])
+    finite = np.isfinite(x).reshape(len(x), -1).all(1)
+    if not window:
+        require(
+            finite.all(), f"{np.sum(~finite)} row(s) are not finite, the first being row {finite.argmin()}"
+        )
+        return Examples(inputs, x, np.arange(len(x)), labels, tags)
+    series = notes.get("series", np.zeros(len(x)))
+    edges = np.unique([*stretches(finite).ravel(), *np.flatnonzero(series[1:] != series[:-1]) + 1]).astype(
+        int
+    )
+    spans = np.column_stack([edges[:-1], edges[1:]])[finite[edges[:-1]]]
+    examples = Examples.cut(inputs, x, spans, labels=labels, tags=tags)
+    require(
+        examples,
+        f"its longest unbroken series has {np.diff(spans).max(initial=0)} rows, and a window {window}",
+    )
+    return examples

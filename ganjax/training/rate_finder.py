@@ -1,0 +1,138 @@
+"""The learning-rate range test (Smith, 2015), for any method."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm.auto import tqdm
+
+from ganjax import config
+from ganjax.data.source import Source, batch_at, prefetch
+from ganjax.nn import compute
+from ganjax.training import stages
+from ganjax.training.mesh import DataParallel
+from ganjax.training.optimizers import Adam
+from ganjax.training.recipe import Method, Recipe
+from ganjax.training.state import State
+from ganjax.types import PathLike, PyTree, require, require_positive
+from ganjax.weights import Model
+
+M = TypeVar("M")
+MEMORY = 0.9
+"""Of the loss's moving average."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Ramp:
+    """Rates that rise geometrically from `low` to `high`, over `steps` steps from the horizon."""
+
+    low: float = 1e-6
+    high: float = 1.0
+    steps: int = 200
+
+    def __post_init__(self) -> None:
+        require_positive(self, "low")
+        require(self.low < self.high < math.inf, f"high must be above low, not {self.high}")
+        require(self.steps >= 10, f"a sweep needs at least 10 steps, not {self.steps}")
+
+    def __call__(self, step: jax.Array, horizon: jax.Array) -> jax.Array:
+        return self.low * (self.high / self.low) ** ((step - horizon) / (self.steps - 1))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sweep:
+    rates: np.ndarray
+    losses: np.ndarray
+    """The loss that the step at each rate began with. After divergence, the last may not be finite."""
+
+    @property
+    def smoothed(self) -> np.ndarray:
+        """The losses' moving average, without the bias of its start."""
+        weights = MEMORY ** np.arange(len(self.losses))
+        return np.convolve(self.losses, weights)[: len(weights)] / weights.cumsum()
+
+    @property
+    def diverged(self) -> bool:
+        """Whether the loss is no longer finite, or has risen far above where it began.
+
+        The measure is how far it had fallen, and its noise, so that its sign and offset do not matter.
+        """
+        smoothed, early = self.smoothed, self.losses[:10]
+        if not np.isfinite(smoothed[-1]):
+            return True
+        margin = early.mean() - smoothed.min() + 5 * early.std()
+        return len(smoothed) > 10 and bool(smoothed[-1] > early.mean() + margin)
+
+    @property
+    def suggestion(self) -> float | None:
+        """A tenth of the rate at the lowest loss. None if the loss never fell by more than its noise."""
+        smoothed, early = np.nan_to_num(self.smoothed, nan=np.inf), self.losses[:10]
+        if len(smoothed) <= 10 or not smoothed[10:].min() < early.mean() - 1.5 * early.std():
+            return None
+        return float(self.rates[10 + smoothed[10:].argmin()] / 10)
+
+
+def sweep(
+    method: Method,
+    state: State,
+    data: Source,
+    ramp: Ramp | None = None,
+    *,
+    batch_size: int,
+    frozen: PyTree = None,
+    seed: int = 0,
+    how: compute.Compute | None = None,
+) -> Sweep:
+    """Trains a copy of the state at rising rates, until the loss diverges.
+
+    The copy starts at its horizon, where warm-ups are over, so that only the rate changes the loss. A method
+    with several optimizers keeps their rates in proportion, and the rate given is the first's.
+    """
+    ramp, devices = ramp or Ramp(), DataParallel.over()
+    step = devices.compile(_ramped(method, ramp), how or compute.Compute.choose(precise_data=data.precise))
+    state = devices.replicate(state.replace(step=jnp.int32(1), horizon=jnp.int32(1)))
+    frozen, share = devices.replicate(frozen), devices.share(batch_size)
+    rates, losses = np.geomspace(ramp.low, ramp.high, ramp.steps), []
+    batches = prefetch(lambda i: devices.split(batch_at(data, seed, i, batch_size, share)), range(ramp.steps))
+    for batch in tqdm(batches, "sweep", ramp.steps, unit="step", disable=None):
+        state, scalars = step(state, batch, frozen)
+        losses.append(float(scalars["loss"]))
+        if (result := Sweep(rates[: len(losses)], np.array(losses))).diverged:
+            break
+    return result
+
+
+def sweep_recipe(
+    recipe: Recipe, load: Callable[[PathLike], Model], ramp: Ramp | None = None, stage: str | None = None
+) -> Sweep:
+    """The sweep for one of a recipe's stages, by default the first, from its `init` or from new weights."""
+    active = {s.name: s for s in recipe.stages if s.steps}
+    name = stage or next(iter(active), "")
+    require(name in active, f"there is no stage {name} with any steps; choose from {', '.join(active)}")
+    require(
+        recipe.init or name == next(iter(active)),
+        f"the stage {name} starts from the one before; give that one's model with --init",
+    )
+    data, frozen = stages.prepare(dataclasses.replace(recipe, stages=(active[name],)))
+    method = active[name].method
+    state = method.init(jax.random.key(recipe.seed), data.train, load(recipe.init) if recipe.init else None)
+    how = compute.Compute.choose(recipe.run.precision, precise_data=data.train.precise)
+    options = {"batch_size": recipe.batch_size, "frozen": frozen[name], "seed": recipe.seed, "how": how}
+    return sweep(method, state, data.train, ramp, **options)
+
+
+def _ramped(method: M, ramp: Ramp) -> M:
+    optimizers = {name: s.value for name, s in config.settings(method).items() if isinstance(s.value, Adam)}
+    require(optimizers, f"{type(method).__name__} has no Adam among its fields, so its rate cannot be set")
+    first = next(iter(optimizers.values())).learning_rate
+    return config.override(
+        method,
+        {
+            name: dataclasses.replace(adam, learning_rate=adam.learning_rate / first, schedule=ramp)
+            for name, adam in optimizers.items()
+        },
+    )
