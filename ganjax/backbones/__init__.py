@@ -1,5 +1,7 @@
 """Frozen ImageNet networks, whose features serve losses and metrics."""
 
+from pathlib import Path
+
 import jax
 import numpy as np
 
@@ -17,11 +19,16 @@ HUB = {
 MEAN, STD = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 
 
+def read(path: Path) -> dict[str, np.ndarray]:
+    """A PyTorch state dict, with its kernels laid out for JAX."""
+    return {key: from_torch(value) for key, value in unwrap(tensors.read(path)[0]).items()}
+
+
 def load(name: str, weights: PathLike | None = None) -> Params:
     """A network's weights, from the hub or from a file with torchvision's or timm's keys."""
     require(name in HUB, f"{name} is not one of {', '.join(HUB)}")
     path = files.locate(weights or HUB[name])
-    state = {key: from_torch(value) for key, value in unwrap(tensors.read(path)[0]).items()}
+    state = read(path)
     try:
         return (vgg if name in vgg.DEPTHS else resnet).convert(name, state)
     except KeyError as error:

@@ -1,9 +1,12 @@
 """ResNet (He et al., 2016), with batch normalisation folded into the convolutions."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import numpy as np
 
+from ganjax.backbones.folding import fold_batch_norm
 from ganjax.nn.layers import conv
 from ganjax.types import Params, require
 
@@ -16,10 +19,7 @@ def convert(name: str, state: dict[str, np.ndarray]) -> Params:
     stages, convolutions = DEPTHS[name]
     require(f"layer3.{stages[2]}.conv1.weight" not in state, f"the file holds a deeper network than {name}")
 
-    def folded(layer: str, norm: str) -> Params:
-        gain = state[f"{norm}.weight"] / np.sqrt(state[f"{norm}.running_var"] + 1e-5)
-        bias = state[f"{norm}.bias"] - gain * state[f"{norm}.running_mean"]
-        return {"kernel": state[f"{layer}.weight"] * gain, "bias": bias}
+    folded = functools.partial(fold_batch_norm, state)
 
     def block(at: str) -> Params:
         projects = f"{at}.downsample.0.weight" in state

@@ -20,15 +20,15 @@ def convert(name: str, state: dict[str, np.ndarray]) -> Params:
     return {"levels": levels}
 
 
-def features(params: Params, x: jax.Array) -> list[jax.Array]:
-    """The output of each level's last convolution."""
+def features(params: Params, x: jax.Array, layer: int = -1) -> list[jax.Array]:
+    """The output of one convolution in each level: by default, the last."""
     found: list[jax.Array] = []
     for level in params["levels"]:
-        x = nn.relu(_pool(x)) if found else x
-        for layer in level[:-1]:
-            x = nn.relu(conv(x, **layer))
-        x = conv(x, **level[-1])
-        found.append(x)
+        outputs = [conv(nn.relu(_pool(x)) if found else x, **level[0])]
+        for weights in level[1:]:
+            outputs.append(conv(nn.relu(outputs[-1]), **weights))
+        x = outputs[-1]
+        found.append(outputs[layer])
     return found
 
 

@@ -14,31 +14,38 @@ def sample(
     seed: int = 0,
     label: str | None = None,
     temperature: float | None = None,
+    frames: int | None = None,
     codes: dict[str, int] | None = None,
     complete: Path | None = None,
 ) -> None:
-    """Draws new pictures from a model, and writes them as a grid.
+    """Draws new pictures from a model.
 
     Args:
         model: A run folder, a .safetensors file or hf://owner/repo/file.
-        out: The picture to write.
+        out: A picture for a grid, a folder for a file each, an .npy file for the array, or for BiGAN a .gif
+            file for walks through the codes.
         count: How many to draw.
         seed: The same seed gives the same pictures.
         label: The class or cluster to draw from, if the model has any.
-        temperature: DistAug: below 1 is tamer, and 0 always takes the likeliest value. 1 unless told.
+        temperature: BiGAN and DistAug: below 1 is tamer, and 0 always takes the likeliest. 1 unless told.
+        frames: The length of a .gif file, at 20 frames a second. 60 unless told.
         codes: DistAug: augmentations and their codes to draw under, such as `rotation 1 source 1`.
         complete: DistAug: a picture whose top half every sample keeps.
     """
-    import numpy as np
+    from ganjax.viz import samples
 
-    from ganjax.io import images
-    from ganjax.viz import grids
-
-    require(complete is None or complete.resolve() != out.resolve(), f"{out} would overwrite the input")
-    images.check_format(out, images.Picture(np.zeros((1, 1, 3), np.uint8)))
+    out = out.expanduser()
     options = {"label": label, "temperature": temperature, "codes": codes, "complete": complete}
-    pictures = ganjax.sample(ganjax.load(model), count, seed=seed, **options)
-    images.write(out, images.Picture(grids.sheet(pictures)))
+    if out.suffix.lower() == ".gif":
+        require(
+            codes is None and complete is None, "a .gif file is a BiGAN's walk, without codes or complete"
+        )
+        given = {name: value for name, value in (options | {"frames": frames}).items() if value is not None}
+        samples.write_animation(out, ganjax.bigan.walk(ganjax.load(model), count, seed=seed, **given))
+    else:
+        require(frames is None, f"frames is for a .gif file, and {out} is not one")
+        samples.check_destination(out, keep=complete)
+        samples.write(out, ganjax.sample(ganjax.load(model), count, seed=seed, **options))
     print(out)
 
 

@@ -4,6 +4,8 @@ Each is the cost of ranking `favoured` above `other`. A discriminator favours re
 calls the same function with the arguments swapped.
 """
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 
@@ -15,6 +17,37 @@ def logistic(favoured: jax.Array, other: jax.Array) -> jax.Array:
     return mean(nn.softplus(-favoured)) + mean(nn.softplus(other))
 
 
+def hinge(favoured: jax.Array, other: jax.Array) -> jax.Array:
+    """Asks for `favoured` above 1 and `other` below -1 (Lim and Ye, 2017). A generator uses `linear`."""
+    return mean(nn.relu(1 - favoured)) + mean(nn.relu(1 + other))
+
+
+def linear(favoured: jax.Array, other: jax.Array) -> jax.Array:
+    """How far the mean of `favoured` lies below that of `other`."""
+    return mean(other) - mean(favoured)
+
+
+def least_squares(favoured: jax.Array, other: jax.Array) -> jax.Array:
+    """Half the squared distance of `favoured` from 1, and of `other` from 0 (Mao et al., 2017)."""
+    return (mean((favoured - 1) ** 2) + mean(other**2)) / 2
+
+
+def relativistic(favoured: jax.Array, other: jax.Array) -> jax.Array:
+    """Logistic loss for ranking each of `favoured` above its partner (Jolicoeur-Martineau, 2018)."""
+    return mean(nn.softplus(other - favoured))
+
+
 def relativistic_average(favoured: jax.Array, other: jax.Array) -> jax.Array:
     """Logistic loss for ranking `favoured` above the mean of `other` (Jolicoeur-Martineau, 2018)."""
     return logistic(favoured - mean(other), other - mean(favoured)) / 2
+
+
+Loss = Callable[[jax.Array, jax.Array], jax.Array]
+GAMES: dict[str, tuple[Loss, Loss]] = {
+    "logistic": (logistic, logistic),
+    "hinge": (hinge, linear),
+    "least_squares": (least_squares, least_squares),
+    "relativistic": (relativistic, relativistic),
+    "relativistic_average": (relativistic_average, relativistic_average),
+}
+"""By name, a discriminator's loss and its opponent's."""

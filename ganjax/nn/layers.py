@@ -26,6 +26,16 @@ def conv(
     return y if bias is None else y + bias.astype(y.dtype)
 
 
+def small_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`conv` for networks of many small layers, where Winograd's algorithm compiles for longer than it saves.
+
+    The kernel is square and odd. On a CPU its gradients, to any order, stay fast inside loops and branches.
+    """
+    setting = compute.current()
+    x, kernel = x.astype(setting.dtype), kernel.astype(setting.dtype)
+    return _plain_cpu_conv(x, kernel) if setting.platform == "cpu" else _xla_conv(x, kernel)
+
+
 def mirror(kernel: jax.Array) -> jax.Array:
     """The kernel that carries a convolution's gradient from its output back to its input."""
     return kernel[::-1, ::-1].swapaxes(2, 3)
@@ -66,6 +76,22 @@ _cpu_conv.defvjp(
     lambda x, kernel, _: (_cpu_conv(x, kernel, False), (x, kernel)),
     lambda _, saved, dy: (_cpu_conv(dy, mirror(saved[1]), False), kernel_gradient(saved[0], dy)),
 )
+
+
+@jax.custom_vjp
+def _plain_cpu_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _xla_conv(x, kernel)
+
+
+def _plain_gradients(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Both as convolutions in the one layout that XLA runs fast wherever they stand."""
+    x, kernel = saved
+    swapped = lax.optimization_barrier((x.transpose(3, 1, 2, 0), dy.transpose(1, 2, 0, 3)))
+    dk = _xla_conv(*swapped, margin=len(kernel) // 2)
+    return _plain_cpu_conv(dy, mirror(kernel)), dk.transpose(1, 2, 0, 3)
+
+
+_plain_cpu_conv.defvjp(lambda x, kernel: (_plain_cpu_conv(x, kernel), (x, kernel)), _plain_gradients)
 
 
 def enlarging_conv(

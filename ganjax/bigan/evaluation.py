@@ -1,0 +1,144 @@
+"""A model's figures on a data set."""
+
+from typing import Any
+
+import numpy as np
+
+from ganjax.backbones import embedder
+from ganjax.backbones.embedder import Embedder
+from ganjax.bigan import detection, encoding, sampling, sets
+from ganjax.bigan.model import BiGAN, reconstructed
+from ganjax.data import datasets
+from ganjax.data.datasets import Split
+from ganjax.data.images import Images
+from ganjax.metrics import realism
+from ganjax.metrics.detection import ranking
+from ganjax.metrics.neighbours import nearest, nearest_other
+from ganjax.types import PathLike, require
+
+
+def evaluate(
+    model: BiGAN,
+    data: PathLike,
+    *,
+    split: Split | None = None,
+    neighbours: PathLike | None = None,
+    anomalous: tuple[str, ...] | None = None,
+    backbone: embedder.Name | None = None,
+    backbone_weights: PathLike | None = None,
+    count: int | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Reconstruction error, and whichever other figures the data and the options allow.
+
+    Args:
+        neighbours: labelled data for 1-NN accuracy to look pictures up in. By default it is the data's own
+            training part, or else each picture is looked up among the others.
+        anomalous: the classes that AUROC counts as anomalies. By default, those that training never saw.
+        backbone: adds FID, KID, precision and recall on this network's features.
+        backbone_weights: a file or hf:// address, in place of the backbone's usual weights.
+        count: how many samples those figures draw, and the most real pictures that they use.
+            By default, as many as the data has.
+    """
+    require(
+        backbone or (backbone_weights is None and count is None), "backbone_weights and count need a backbone"
+    )
+    require(count is None or count >= 4, f"count must be at least 4, not {count}")
+    network = Embedder.load(backbone, backbone_weights) if backbone else None
+    parts = datasets.open(data)
+    if split:
+        found = sets.conform(model, model.selection.open(data, split), data)
+    else:
+        found = sets.conform(model, datasets.choose(parts, data, datasets.FOR_SCORING), data)
+
+    bank = None
+    if neighbours is not None:
+        bank = sets.open(model, neighbours, ("train", "validation", "test"))
+        require(
+            found.labels is not None and bank.labels is not None,
+            f"1-NN needs labels in {data} and {neighbours}",
+        )
+    elif found.labels is not None and split in ("validation", "test"):
+        bank = sets.conform(model, model.selection.open(data, "train"), data)
+    elif found.labels is not None and split is None and len(parts) > 1 and "train" in parts:
+        bank = sets.conform(model, parts["train"], data)
+
+    names = _anomalous(model, found, anomalous, data)
+    normal = found.take(~sets.of_classes(found, names)) if names else found
+    return (
+        {"count": len(found)}
+        | (_detection(model, found, names) if names else {})
+        | reconstruction(model, normal)
+        | nearest_neighbour(model, found, bank)
+        | (realism_of(model, normal, network, count, seed) if network else {})
+    )
+
+
+def reconstruction(model: BiGAN, found: Images) -> dict[str, float]:
+    """The mean Euclidean distance from x to G(E(x)), and to the reconstruction of a random other picture.
+
+    Values run from 0 to 1: over all of an 8-bit type, and otherwise over the training data's range.
+    """
+    space, own, random = model.space, [], []
+    unit = (space.high[0] - space.low[0]) / 255 if space.dtype == "uint8" else 1
+    previous = None
+    # In a shuffled order, the picture before is a random partner.
+    for batch in sets.batches(model, sets.shuffled(found)):
+        x, again = space.scale(batch), model.map(reconstructed, batch).clip(-1, 1)
+        others = np.concatenate([again[-1:] if previous is None else previous, again[:-1]])
+        own.append(np.linalg.norm((x - again).reshape(len(x), -1), axis=1))
+        random.append(np.linalg.norm((x - others).reshape(len(x), -1), axis=1))
+        previous = again[-1:]
+    error, chance = (float(np.concatenate(parts).mean()) * unit / 2 for parts in (own, random))
+    return {"reconstruction_error": error, "reconstruction_ratio": error / chance if chance else 1.0}
+
+
+def nearest_neighbour(model: BiGAN, found: Images, bank: Images | None = None) -> dict[str, Any]:
+    """1-NN accuracy of the features, if there are labels. Without a bank, any other picture serves."""
+    labels = found.labels if bank is None else bank.relabel(found.classes).labels
+    if labels is None or len(set(labels)) < 2 or found.crop:
+        return {}
+    features = encoding.encode_examples(model, found).features
+    if bank is None:
+        rows = nearest_other(features)
+    else:
+        rows = nearest(features, encoding.encode_examples(model, bank).features)[1]
+    return {
+        "nearest_neighbour_accuracy": float(np.mean(labels[rows] == found.labels)),
+        "neighbour_count": len(labels) - (bank is None),
+    }
+
+
+def realism_of(
+    model: BiGAN, found: Images, network: Embedder, count: int | None = None, seed: int = 0
+) -> dict[str, Any]:
+    """FID and its kin, with samples at the data's size. Fewer real pictures than all are chosen at random."""
+    real, space = sets.shuffled(found, count), model.space
+    return realism.compare(
+        network,
+        lambda: (space.to_bytes(space.scale(x)) for x in sets.batches(model, real)),
+        sampling.stream(model, count or len(found), seed),
+    )
+
+
+def _anomalous(model: BiGAN, found: Images, named: tuple[str, ...] | None, data: PathLike) -> tuple[str, ...]:
+    """The classes that count as anomalies."""
+    present = sets.classes_in(found)
+    if named is None:
+        unseen = tuple(name for name in present if name not in model.normal)
+        return unseen if model.extras and len(unseen) < len(present) else ()
+    unknown = [name for name in named if name not in present]
+    require(
+        not unknown, f"{data} has no class {', '.join(unknown)}; it has {', '.join(present) or 'no labels'}"
+    )
+    return named
+
+
+def _detection(model: BiGAN, found: Images, anomalous: tuple[str, ...]) -> dict[str, Any]:
+    limit, truth = detection.threshold(model), sets.of_classes(found, anomalous)
+    scores = detection.score_all(model, found)
+    return ranking(scores, truth) | {
+        "anomalous": list(anomalous),
+        "detected": float(np.mean(scores[truth] > limit)),
+        "false_alarms": float(np.mean(scores[~truth] > limit)),
+    }

@@ -1,0 +1,237 @@
+"""BiGAN (Donahue et al., 2017): a discriminator tells pairs (x, E(x)) from pairs (G(z), z)."""
+
+import dataclasses
+import math
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+
+from ganjax import config
+from ganjax.bigan.augment import Augmentation, warp
+from ganjax.bigan.given import Given
+from ganjax.bigan.model import NETWORKS, BiGAN, require_bigan
+from ganjax.bigan.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
+from ganjax.bigan.space import Space, unit_length
+from ganjax.data.source import batch_at
+from ganjax.losses import adversarial, contrastive, penalties, pixel
+from ganjax.nn import replicas
+from ganjax.training import Adam, Cosine, Network, State
+from ganjax.training.optimizers import update_ema
+from ganjax.types import (
+    Batch,
+    Params,
+    PyTree,
+    Scalars,
+    listing,
+    require,
+    require_choice,
+    require_positive,
+)
+from ganjax.weights import Model
+
+Pair = tuple[jax.Array, jax.Array]
+"""Pictures and their codes."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Bidirectional:
+    """A step for the discriminator, then one for the generator and encoder on the same batch."""
+
+    generator: nn.Module = ResidualGenerator()
+    encoder: nn.Module = ResidualEncoder()
+    discriminator: nn.Module = ResidualDiscriminator()
+    latent: int = 64
+    optimizer: Adam = Adam(1e-3, Cosine(floor=0.1, warmup=20), b1=0.5, b2=0.99)
+    """Each of the three networks has one of its own, with these settings."""
+    encoder_speed: float = 1.0
+    """The encoder's learning rate over the generator's."""
+    discriminator_speed: float = 1.0
+    """Likewise."""
+    loss: Literal["logistic", "hinge", "least_squares", "relativistic", "relativistic_average"] = (
+        "relativistic"
+    )
+    gamma: float | None = None
+    """The weight of R1 and R2. None sets it from the picture's size and the batch's, and 0 turns them off."""
+    penalty_every: int = 8
+    """Applies R1 and R2 only every so many steps, that many times as strongly."""
+    reconstruction: float = 40.0
+    """The weight of the mean squared error of G(E(x)). The original BiGAN has none."""
+    contrast: float = 40.0
+    """The weight of a loss for recognising a warped picture by its features. The original has none."""
+    warp: float = 0.07
+    """How far such a picture is moved and bent, as a share of its side."""
+    l2: float = 0.0
+    """The weight of an L2 penalty on the kernels of all three networks."""
+    augmentation: Augmentation = Augmentation()
+    conditional: bool = False
+    """Tells the generator and discriminator each example's class, and has the encoder learn to infer it."""
+    enlarge: int = 1
+    """Repeats each pixel so many times in both directions."""
+    ema: float = 0.999
+
+    def __post_init__(self) -> None:
+        require_positive(self, "latent", "encoder_speed", "discriminator_speed", "penalty_every", "enlarge")
+        require_choice(self, "loss")
+        require(0 <= self.ema < 1, f"ema must be at least 0 and below 1, not {self.ema}")
+        for name in ("gamma", "reconstruction", "contrast", "warp", "l2"):
+            require((getattr(self, name) or 0) >= 0, f"{name} must not be negative")
+
+    def init(self, key: jax.Array, data: Any, start: Model | None) -> State:
+        model = self._starting_model(key, data, start)
+        networks = {
+            name: self.optimizer.attach(
+                Network(getattr(model, name), model.params[name], model.variables.get(name, {})),
+                ema=name != "discriminator",
+            )
+            for name in NETWORKS
+        }
+        return State.create(key, networks, {"space": model.space})
+
+    def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
+        generator, encoder, discriminator = (state.networks[name] for name in NETWORKS)
+        discriminator_loss, opponent_loss = adversarial.GAMES[self.loss]
+        space, count = state.extras["space"], len(batch["image"])
+        x = space.to_network(batch["image"])
+        keys = replicas.example_keys(state.key_for("examples"), count)
+        given = space.given(batch["label"] if self.conditional else jnp.zeros(count, int), keys)
+        z = jax.vmap(lambda key: jax.random.normal(key, (self.latent,)))(given.fork("z").keys)
+
+        def propose(g: Params, e: Params) -> tuple[tuple[Pair, Pair, jax.Array], tuple]:
+            """The real pair, the generated pair, and the losses that need no discriminator."""
+            generated, g_variables = generator(g, z, given.fork("generator"))
+            (outputs, features), e_variables = encoder(e, x, given.fork("encoder"))
+            code, logits = jnp.split(outputs, [self.latent], 1)
+            own, terms = jnp.zeros(()), {}
+            if self.reconstruction:
+                terms["pixel_error"] = pixel.l2(generator(g, code, given.fork("again"))[0], x)
+                own += self.reconstruction * terms["pixel_error"]
+            if self.contrast:
+                view = warp(x, given.fork("warp").keys, self.warp)
+                (_, view_features), _ = encoder(e, view, given.fork("view"))
+                terms["contrast"] = contrastive.info_nce(*map(unit_length, (view_features, features)))
+                own += self.contrast * terms["contrast"]
+            if self.conditional:
+                terms["class_loss"] = replicas.mean(optax.softmax_cross_entropy(logits, given.labels))
+                own += terms["class_loss"]
+            return ((x, code), (generated, z), own), (g_variables, e_variables, terms)
+
+        (real, fake, own), pull_back, (g_variables, e_variables, terms) = jax.vjp(
+            propose, generator.params, encoder.params, has_aux=True
+        )
+
+        def judge(d: Params) -> tuple[jax.Array, tuple]:
+            real_scores, variables = self._scores(discriminator, d, real, given.fork("real"))
+            fake_scores, _ = self._scores(discriminator, d, fake, given.fork("fake"))
+            loss = _summed(discriminator_loss, real_scores, fake_scores)
+            return loss, (variables, replicas.mean(real_scores), replicas.mean(fake_scores))
+
+        (d_loss, (d_variables, real_score, fake_score)), d_gradients = jax.value_and_grad(
+            judge, has_aux=True
+        )(discriminator.params)
+        if self.gamma != 0:
+            terms["penalty"], steepness = self._penalty(state, real, fake, given)
+            d_gradients = jax.tree.map(jnp.add, d_gradients, steepness)
+        discriminator = self._update(state, "discriminator", d_gradients, d_variables)
+
+        def fool(real: Pair, fake: Pair, own: jax.Array) -> tuple[jax.Array, Scalars]:
+            real_scores, _ = self._scores(discriminator, discriminator.params, real, given.fork("real 2"))
+            fake_scores, _ = self._scores(discriminator, discriminator.params, fake, given.fork("fake 2"))
+            loss = _summed(opponent_loss, fake_scores, real_scores)
+            # Each network's part, with the other's scores at the point of indecision.
+            parts = {
+                "generator_loss": _summed(opponent_loss, fake_scores, 0 * real_scores),
+                "encoder_loss": _summed(opponent_loss, 0 * fake_scores, real_scores),
+            }
+            return loss + own, parts
+
+        (loss, parts), slopes = jax.value_and_grad(fool, (0, 1, 2), has_aux=True)(real, fake, own)
+        g_gradients, e_gradients = pull_back(slopes)
+        generator = update_ema(
+            self._update(state, "generator", g_gradients, g_variables), self.ema, state.step
+        )
+        encoder = update_ema(self._update(state, "encoder", e_gradients, e_variables), self.ema, state.step)
+        scalars = {
+            "loss": loss,
+            "discriminator_loss": d_loss,
+            "real_score": real_score,
+            "fake_score": fake_score,
+            "learning_rate": self.optimizer.rate(state),
+        }
+        state = state.advance(generator=generator, encoder=encoder, discriminator=discriminator)
+        return state, scalars | parts | terms
+
+    def export(self, state: State, data: Any) -> BiGAN:
+        networks = state.networks
+        return dataclasses.replace(
+            self._blank(state.extras["space"]),
+            params={name: network.final_params for name, network in networks.items()},
+            variables={name: network.variables for name, network in networks.items() if network.variables},
+        )
+
+    def _scores(self, network: Network, params: Params, pair: Pair, given: Given) -> tuple[jax.Array, Params]:
+        keys = given.fork("augmentation").keys
+        assert keys is not None
+        (scores, _), variables = network(params, self.augmentation(pair[0], keys), pair[1], given)
+        return scores, variables
+
+    def _penalty(self, state: State, real: Pair, fake: Pair, given: Given) -> tuple[jax.Array, Params]:
+        """R1 and R2, weighted, and their gradient. Both are zero on the steps that a lazy penalty skips."""
+        network = state.networks["discriminator"]
+        batch_size = len(real[0]) * (lax.axis_size(replicas.AXIS) if replicas.axis() else 1)
+        gamma = self.gamma or penalties.automatic_gamma(*given.shape[:2], batch_size)
+        both = jax.tree.map(_interleave, (real, given.fork("real")), (fake, given.fork("fake")))
+
+        def penalty(params: Params) -> jax.Array:
+            # The mean over both kinds of pair is (R1 + R2) / 2.
+            steepness = penalties.gradient_penalty(
+                lambda *pair: self._scores(network, params, pair, both[1])[0], *both[0]
+            )
+            return gamma * self.penalty_every * steepness
+
+        def skip(params: Params) -> tuple[jax.Array, Params]:
+            return jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)
+
+        if self.penalty_every == 1:
+            return jax.value_and_grad(penalty)(network.params)
+        return lax.cond(
+            state.step % self.penalty_every == 0, jax.value_and_grad(penalty), skip, network.params
+        )
+
+    def _update(self, state: State, name: str, gradients: Params, variables: Params) -> Network:
+        network = state.networks[name]
+        if self.l2:
+            gradients = optax.tree.add_scale(gradients, self.l2, jax.grad(penalties.l2)(network.params))
+        speed = {"encoder": self.encoder_speed, "discriminator": self.discriminator_speed}.get(name, 1)
+        rate = speed * self.optimizer.rate(state)
+        return self.optimizer.update(network.replace(variables=variables), gradients, rate)
+
+    def _blank(self, space: Space) -> BiGAN:
+        return BiGAN(**{name: getattr(self, name) for name in NETWORKS}, space=space)
+
+    def _starting_model(self, key: jax.Array, data: Any, start: Model | None) -> BiGAN:
+        require(not self.conditional or data.classes, "conditional needs data with labels, and this has none")
+        space = Space(data.shape, self.latent, self.enlarge, data.classes if self.conditional else ())
+        sample = batch_at(data, 0, 0, min(max((1 << 22) // math.prod(data.shape), 8), 512))["image"]
+        if start is None:
+            return self._blank(space.spanning(sample)).initialised(key)
+        model = require_bigan(start)
+        space = dataclasses.replace(
+            space, dtype=sample.dtype.name, low=model.space.low, high=model.space.high
+        )
+        changes = config.differences(model, self._blank(space))
+        require(not changes, listing("the starting model does not fit the recipe and its data", changes))
+        return model
+
+
+def _summed(loss: adversarial.Loss, favoured: jax.Array, other: jax.Array) -> jax.Array:
+    """The sum of a loss over each of the discriminator's scores."""
+    return jnp.stack([loss(a, b) for a, b in zip(favoured.T, other.T, strict=True)]).sum()
+
+
+def _interleave(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Two batches as one, in which every example stays on its device."""
+    return jnp.stack([a, b], 1).reshape(2 * len(a), *a.shape[1:])

@@ -1,0 +1,190 @@
+"""A trained BiGAN."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ganjax import config
+from ganjax.bigan.reference import ReferenceDiscriminator, ReferenceEncoder, ReferenceGenerator
+from ganjax.bigan.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
+from ganjax.bigan.space import Space, unit_length
+from ganjax.data.selection import Selection
+from ganjax.nn import compute
+from ganjax.types import Params, PyTree, UserError, require, require_choice, require_positive
+from ganjax.weights import Model, check_match
+
+NETWORKS = ("generator", "encoder", "discriminator")
+
+
+@dataclasses.dataclass(frozen=True)
+class Detector:
+    """How a picture gets its anomaly score and its verdict."""
+
+    score: Literal["novelty", "region", "egbad"] = "novelty"
+    """novelty: the distance from the encoder's features to the nearest training picture's.
+    region: the highest value of the map.
+    egbad: 0.9 of the L1 error of G(E(x)), and 0.1 of that of the discriminator's features."""
+    false_alarms: float = 0.05
+    """The share of normal pictures that may be called anomalous."""
+    region: float = 3.0
+    """The standard deviation, in pixels, of the Gaussian window that the map averages errors over."""
+    memory: int = 10_000
+    """How many training pictures `novelty` keeps the features of."""
+
+    def __post_init__(self) -> None:
+        require_choice(self, "score")
+        require_positive(self, "region", "memory")
+        require(
+            0 < self.false_alarms < 1, f"false_alarms must be above 0 and below 1, not {self.false_alarms}"
+        )
+
+
+class Encoding(NamedTuple):
+    codes: Any
+    """E(x): (count, latent)."""
+    features: Any
+    """The encoder's last hidden values, each row at length 1."""
+    labels: Any
+    """The class number that a conditional model infers, and 0 for any other."""
+
+
+class Networks(NamedTuple):
+    """The three networks with their weights, on the networks' own values. It is for use under `jit`."""
+
+    modules: dict[str, nn.Module]
+    variables: Params
+    space: Space
+
+    def generate(self, z: jax.Array, labels: jax.Array) -> jax.Array:
+        return self._apply("generator", z, self.space.given(labels))
+
+    def encode(self, x: jax.Array) -> Encoding:
+        outputs, features = self._apply("encoder", x, self.space.given(jnp.zeros(len(x), int)))
+        codes, logits = jnp.split(outputs, [self.space.latent], 1)
+        return Encoding(
+            codes, unit_length(features), logits.argmax(1) if logits.size else jnp.zeros(len(x), int)
+        )
+
+    def discriminate(self, x: jax.Array, z: jax.Array, labels: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The scores and the features of a pair."""
+        return self._apply("discriminator", x, z, self.space.given(labels))
+
+    def _apply(self, name: str, *inputs: Any) -> Any:
+        return self.modules[name].apply(self.variables[name], *inputs)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class BiGAN(Model):
+    """The weights go by the networks' names. `extras` holds what calibration found; see `detection`."""
+
+    kind: ClassVar[str] = "bigan"
+    generator: nn.Module
+    encoder: nn.Module
+    discriminator: nn.Module
+    space: Space
+    selection: Selection = config.free(Selection())
+    """How the run framed and split its data. With a `crop`, this is a model of patches."""
+    detector: Detector = config.free(Detector())
+    normal: tuple[str, ...] = config.free(())
+    """The classes that the training data had examples of."""
+
+    def __call__(self, batch: Any) -> jax.Array:
+        """G(E(x)) on the device, for stored values of the data's shape. The data's range is -1 to 1."""
+        return self._run(reconstructed, batch)
+
+    def map(self, function: Callable[..., PyTree], *arrays: np.ndarray) -> PyTree:
+        """`function(networks, *batches)` over any number of examples, as NumPy arrays.
+
+        All batches have one size, so that one compilation serves and no result depends on the count.
+        """
+        count, size = len(arrays[0]), self.batch_size
+        pending, done = [], []
+        for start in range(0, count, size):
+            rows = np.minimum(np.arange(start, start + size), count - 1)
+            pending.append(self._run(function, *(array[rows] for array in arrays)))
+            if len(pending) > 2:  # enough to keep the device busy
+                done.append(jax.device_get(pending.pop(0)))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *done, *jax.device_get(pending))
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """The height and width that pictures are brought to. None if they stay as they are."""
+        return self.selection.size if self.selection.crop else self.space.shape[:2]
+
+    @property
+    def batch_size(self) -> int:
+        pixels = 1 << 15 if compute.current().platform == "cpu" else 1 << 20
+        return min(max(pixels // (math.prod(self.space.shape[:2]) * self.space.enlarge**2), 1), 4096)
+
+    def _run(self, function: Callable[..., PyTree], *batches: Any) -> PyTree:
+        with compute.using(compute.default(precise_data=self.space.dtype != "uint8")):
+            return _run(function, self._modules, self.space, self._on_device, *batches)
+
+    @property
+    def _modules(self) -> tuple[nn.Module, ...]:
+        return tuple(getattr(self, name) for name in NETWORKS)
+
+    @functools.cached_property
+    def _on_device(self) -> Params:
+        variables = {name: {"params": self.params[name], **self.variables.get(name, {})} for name in NETWORKS}
+        with jax.ensure_compile_time_eval():  # the first call may be under a caller's `jit`
+            return jax.device_put(variables)
+
+    def initialised(self, key: jax.Array) -> Self:
+        """The same model with fresh, random weights."""
+        return dataclasses.replace(self, **_initialise(self._modules, self.space, key), extras={})
+
+    def check(self) -> None:
+        shapes = jax.eval_shape(lambda: _initialise(self._modules, self.space, jax.random.key(0)))
+        check_match(shapes, {"params": self.params, "variables": self.variables}, "the weights do not fit")
+
+
+CLASSES = (
+    BiGAN,
+    Space,
+    Selection,
+    Detector,
+    ReferenceGenerator,
+    ReferenceEncoder,
+    ReferenceDiscriminator,
+    ResidualGenerator,
+    ResidualEncoder,
+    ResidualDiscriminator,
+)
+
+
+def require_bigan(model: Model) -> BiGAN:
+    """The model, if it is one."""
+    if not isinstance(model, BiGAN):
+        raise UserError(f"this needs a bigan model, and the one given is of the kind {model.kind}")
+    return model
+
+
+def reconstructed(networks: Networks, x: jax.Array) -> jax.Array:
+    """G(E(x)) of stored pictures, in the networks' values at the data's size."""
+    codes, _, labels = networks.encode(networks.space.to_network(x))
+    return networks.space.shrink(networks.generate(codes, labels))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initialise(modules: tuple[nn.Module, ...], space: Space, key: jax.Array) -> Params:
+    given = space.given(jnp.zeros(1, int))
+    x, z = jnp.zeros((1, *given.shape)), jnp.zeros((1, space.latent))
+    examples = zip(NETWORKS, modules, jax.random.split(key, 3), [(z,), (x,), (x, z)], strict=True)
+    found = {name: dict(module.init(key, *inputs, given)) for name, module, key, inputs in examples}
+    params = {name: variables.pop("params") for name, variables in found.items()}
+    return {"params": params, "variables": {name: rest for name, rest in found.items() if rest}}
+
+
+@functools.partial(compute.jit, static_argnums=(0, 1))
+def _run(
+    function: Callable[..., PyTree], modules: tuple, space: Space, variables: Params, *batches: Any
+) -> PyTree:
+    return function(Networks(dict(zip(NETWORKS, modules, strict=True)), variables, space), *batches)

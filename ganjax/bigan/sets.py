@@ -1,0 +1,49 @@
+"""Data sets in the form that a trained model takes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ganjax.bigan.model import BiGAN
+from ganjax.data import datasets, framing
+from ganjax.data.datasets import Split
+from ganjax.data.images import Images
+from ganjax.data.source import every_example
+from ganjax.types import PathLike, UserError, require
+
+
+def open(model: BiGAN, data: PathLike, preferences: Sequence[Split] = datasets.FOR_SCORING) -> Images:
+    """The first of these parts that the data has of its own, with all its classes."""
+    return conform(model, datasets.choose(datasets.open(data), data, preferences), data)
+
+
+def conform(model: BiGAN, found: Images, data: PathLike) -> Images:
+    """The pictures at the model's size, depth and channels. `data` names them in errors."""
+    try:
+        return framing.frame(found, model.size, model.selection.crop, model.space.shape[2], model.space.dtype)
+    except UserError as error:
+        raise UserError(f"{data}: {error}") from error
+
+
+def batches(model: BiGAN, found: Images) -> Iterator[np.ndarray]:
+    """The examples, which are patches if the set has a crop, a few of the model's batches at a time."""
+    for batch, count in every_example(found, min(8 * model.batch_size, len(found))):
+        x = batch["image"][:count]
+        require(x.dtype.kind != "f" or np.isfinite(x).all(), "the data has values that are not finite")
+        yield x
+
+
+def shuffled(found: Images, most: int | None = None) -> Images:
+    """At most so many examples, in a random order that is always the same."""
+    return found.take(np.random.default_rng(0).permutation(len(found))[:most])
+
+
+def of_classes(found: Images, names: Sequence[str]) -> np.ndarray:
+    """Whether each example is of one of these classes."""
+    assert found.labels is not None
+    return np.isin(found.labels, [found.classes.index(name) for name in names])
+
+
+def classes_in(found: Images) -> tuple[str, ...]:
+    """The classes that have any examples."""
+    return () if found.labels is None else tuple(found.classes[i] for i in np.unique(found.labels))

@@ -1,0 +1,75 @@
+"""FID, KID, precision and recall of generated pictures, which pass through a backbone batch by batch."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from ganjax.backbones.embedder import Embedder
+from ganjax.io import files
+from ganjax.metrics import distributions
+from ganjax.types import require
+
+Batches = Iterable[np.ndarray]
+"""uint8 (count, height, width, channels) arrays, grey or RGB, of any counts and one size."""
+_CACHE_VERSION = 1
+
+
+def compare(embedder: Embedder, real: Callable[[], Batches], generated: Batches) -> dict[str, Any]:
+    """The four figures, with all that they depend on.
+
+    `real` is called once to recognise the pictures, and again if their features are not in the cache.
+    """
+    theirs, ours = cached_features(embedder, real), features(embedder, generated)
+    precision, recall = distributions.precision_and_recall(theirs, ours)
+    return {
+        "fid": distributions.frechet_distance(theirs, ours),
+        "kid": distributions.kernel_distance(theirs, ours),
+        "precision": precision,
+        "recall": recall,
+        "backbone": embedder.label,
+        "backbone_sha256": embedder.digest,
+        "real_count": len(theirs),
+        "generated_count": len(ours),
+    }
+
+
+def features(embedder: Embedder, batches: Batches) -> np.ndarray:
+    """A row for each picture."""
+    size = 4 if jax.default_backend() == "cpu" else 128  # a CPU is fastest when activations stay in its cache
+    found = []
+    with tqdm(desc="features", unit="picture", delay=2, mininterval=2, leave=False) as bar:
+        for batch in _regroup(batches, size):
+            padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
+            found.append(np.asarray(embedder(padded))[: len(batch)])
+            bar.update(len(batch))
+    require(found, "there are no pictures to compare")
+    return np.concatenate(found)
+
+
+def cached_features(embedder: Embedder, batches: Callable[[], Batches]) -> np.ndarray:
+    """`features`, kept on disk under a hash of the pixels and of the backbone's weights."""
+    digest = hashlib.sha256(f"{_CACHE_VERSION} {embedder.label} {embedder.digest}".encode())
+    for batch in batches():
+        for picture in batch:
+            digest.update(str(picture.shape).encode() + picture.tobytes())
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = home / "ganjax" / "features" / f"{digest.hexdigest()[:32]}.npy"
+    if path.exists():
+        return np.load(path, allow_pickle=False)
+    found = features(embedder, batches())
+    with files.atomic(path) as temporary:
+        np.save(temporary, found)
+    return found
+
+
+def _regroup(batches: Batches, size: int) -> Iterator[np.ndarray]:
+    pictures = (picture for batch in batches for picture in batch)
+    while group := list(itertools.islice(pictures, size)):
+        yield np.stack(group)
