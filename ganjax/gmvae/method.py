@@ -12,6 +12,7 @@ import optax
 
 from ganjax import config
 from ganjax.gmvae import mixture_fit, warps
+from ganjax.gmvae.evaluation import BATCH
 from ganjax.gmvae.inputs import Inputs
 from ganjax.gmvae.model import Clusterer, checked
 from ganjax.gmvae.networks import Autoencoder, Prior
@@ -106,7 +107,6 @@ class Pretraining:
         if self.decorrelation_weight:
             terms["correlation"] = self.decorrelation_weight, decorrelation(replicas.gather(mean))
         if self.prediction_weight:
-            require("next" in batch, "prediction_weight needs windows that are cut from a time series")
             surprise = model.run("predictor", z, model.inputs.prepare(batch["next"]), rngs=rngs)
             terms["prediction"] = self.prediction_weight, surprise * batch["has_next"]
         if self.label_weight:
@@ -124,6 +124,10 @@ class Pretraining:
         inputs: Inputs = data.inputs
         require(not self.jitter or inputs.kind == "images", f"jitter is for images, not {inputs.summary}")
         require(not self.label_weight or inputs.classes or inputs.tags, "label_weight needs data with labels")
+        require(
+            not self.prediction_weight or data.has_next is not None,
+            "prediction_weight needs windows that are cut from a time series",
+        )
         kept = {}
         if start is not None:
             start = checked(start)
@@ -138,7 +142,8 @@ class Pretraining:
             "labeller": self.label_weight,
         }
         params = {
-            name: kept.get(name) or jax.jit(model.fresh, static_argnums=0)(name, jax.random.fold_in(key, i))
+            name: kept.get(name)
+            or compute.once(functools.partial(model.fresh, name), jax.random.fold_in(key, i))
             for i, (name, weight) in enumerate(wanted.items())
             if weight
         }
@@ -175,6 +180,7 @@ class Clustering(Pretraining):
         super().__post_init__()
         require_choice(self, "covariance")
         require_positive(self, "clusters", "fit_examples", "fit_starts")
+        require(self.clusters <= 500, f"clusters must be at most 500, not {self.clusters}")
 
     def _prior_terms(self, prior: Mixture, z: jax.Array) -> dict[str, Any]:
         terms = {"overlap": (self.overlap_weight, overlap(prior))} if self.overlap_weight else {}
@@ -192,16 +198,20 @@ class Clustering(Pretraining):
         return dataclasses.replace(model, prior=prior, params=model.params | {"prior": params})
 
     def _fit_mixture(self, key: jax.Array, data: Any, model: Clusterer) -> Mixture:
-        indices, k, d = spread_out(len(data), self.fit_examples), self.clusters, self.autoencoder.latent
-        require(len(indices) >= max(k, 2), f"{len(indices)} example(s) are too few for {k} clusters")
+        count, k, d = min(len(data), self.fit_examples), self.clusters, self.autoencoder.latent
+        require(count >= max(k, 2), f"{count} example(s) are too few for {k} clusters")
 
         @jax.jit
         def encode(params: Params, x: jax.Array) -> Any:
             return model.modules["encoder"].apply({"params": params}, model.inputs.prepare(x))
 
-        x = data.read(indices, np.random.PCG64(0).random_raw(len(indices)))["x"]
+        parts, seeds = math.ceil(count / BATCH), np.random.PCG64(0)
         with compute.using(compute.Compute.choose("float32")):
-            mean, log_variance = encode(model.params["encoder"], x)
+            encoded = [
+                encode(model.params["encoder"], data.read(indices, seeds.random_raw(len(indices)))["x"])
+                for indices in spread_out(len(data), count - count % parts).reshape(parts, -1)
+            ]
+        mean, log_variance = map(jnp.concatenate, zip(*encoded, strict=True))
         fit = functools.partial(
             mixture_fit.fit, clusters=k, full=self.covariance == "full", starts=self.fit_starts
         )

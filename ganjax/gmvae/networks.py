@@ -71,7 +71,8 @@ class RecurrentEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        h = BiGRU(self.width)(BiGRU(self.width)(x.swapaxes(0, 1)))
+        h = BiGRU(self.width)(x.swapaxes(0, 1))
+        h = BiGRU(self.width)(h)
         return jnp.concatenate([h[-1, :, : self.width], h[0, :, self.width :]], -1)  # each way's last state
 
 
@@ -80,7 +81,8 @@ class RecurrentDecoder(nn.Module):
 
     @nn.compact
     def __call__(self, z: jax.Array, shape: Shape) -> jax.Array:
-        h = BiGRU(self.width)(BiGRU(self.width)(z[None], repeats=shape[0]))
+        h = BiGRU(self.width)(z[None], repeats=shape[0])
+        h = BiGRU(self.width)(h)
         return Conv1d(shape[1], size=1)(h).swapaxes(0, 1)
 
 

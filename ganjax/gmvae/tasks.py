@@ -18,8 +18,8 @@ from ganjax.training import Splits
 from ganjax.types import PathLike, UserError, require, require_positive
 from ganjax.viz import embeddings, grids
 
-SCORED, SHOWN = 10_000, 2000
-"""The most examples that a run scores, and that it plots."""
+SCORED = 10_000
+"""The most examples that a run scores."""
 
 
 class Judging:
@@ -31,7 +31,7 @@ class Judging:
     def pictures(self, model: Clusterer, data: Splits) -> dict[str, np.ndarray]:
         """The codes by cluster; for images, also each cluster's mean and draws, and reconstructions."""
         source: Any = data.held_out or data.train
-        indices = spread_out(len(source), SHOWN)
+        indices = spread_out(len(source), evaluation.BATCH)
         x = source.read(indices, indices.astype(np.uint64))["x"]
         found = jax.device_get(model(x))
         pictures = {"codes": embeddings.picture(found["code"], found["cluster"])}
@@ -63,7 +63,6 @@ class Pictures(Judging):
     def open(self, data: str, validation: str | None) -> Splits:
         parts = self.selection.split(data, validation)
         train = parts.train
-        require(train.dtype.kind == "u", f"{data} holds {train.dtype} values; images must be uint8 or uint16")
         inputs = Inputs(
             train.shape, straighten=self.straighten, classes=train.classes, selection=self.selection
         )
@@ -74,6 +73,12 @@ class Pictures(Judging):
 def of_images(images: Images, inputs: Inputs, spec: PathLike) -> Examples:
     """The images as examples for a model with these inputs."""
     require(images.shape == inputs.shape, f"{spec} holds images of {images.shape}, not {inputs.summary}")
+    if images.dtype.kind != "u":
+        some = spread_out(len(images), 100)
+        pixels = images.read(some, some.astype(np.uint64))["image"]
+        require(
+            np.all((pixels >= 0) & (pixels <= 1)), f"{spec}: images of {images.dtype} must be from 0 to 1"
+        )
     return Examples(inputs, images, np.arange(len(images)), images.labels, precise=images.precise)
 
 

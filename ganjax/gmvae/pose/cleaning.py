@@ -99,11 +99,9 @@ def arranged(survey: Survey, preparation: Preparation, points: np.ndarray) -> np
     if sorted(survey.animals) == sorted(preparation.animals):
         order = places(preparation.animals, survey.animals, "animal")
     for end in (key(preparation.parts[i]) for i in preparation.axis):
-        absent = (
-            end in survey.faults
-            and np.isnan(points[..., list(map(key, survey.parts)).index(end)]).all(0).any()
+        require(
+            end not in survey.faults, f"{survey.faults.get(end)}, and the body's axis needs it; see --axis"
         )
-        require(not absent, f"{survey.faults.get(end)}, and the body's axis needs it; see --axis")
     return points[:, np.array(order)[:, None], places(preparation.parts, survey.parts, "part")]
 
 
@@ -131,7 +129,9 @@ def _choices(survey: Survey, preparation: Preparation) -> list[str]:
     if left := [survey.faults.get(key(part), part) for part in survey.parts if key(part) not in used]:
         notes.append(f"left out: {'; '.join(left)}")
     return notes + [
-        f"{fault}, but the clusters use it" for part, fault in survey.faults.items() if part in used
+        f"{fault}, so it is placed from the other parts"
+        for part, fault in survey.faults.items()
+        if part in used
     ]
 
 

@@ -35,7 +35,7 @@ def of(cleaned: Cleaned, preparation: Preparation) -> Iterator[tuple[str, np.nda
             if (p,) != preparation.centre:
                 place = (part - centres[:, a]) * to_body
                 yield from (("posture", place.real), ("posture", place.imag))
-            yield "speed", np.log(np.abs(per_second(part)) / size + STILL)
+            yield "speed", np.log(np.hypot(np.abs(per_second(part)) / size, STILL))
         velocity = per_second(centres[:, a]) * to_body
         turning = (per_second(facing[:, a]) * facing[:, a].conj()).imag
         yield from (("travel", np.arcsinh(2 * rate)) for rate in (velocity.real, velocity.imag, turning / 2))

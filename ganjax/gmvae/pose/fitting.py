@@ -1,6 +1,7 @@
 """Training on recordings that are already cleaned, with no run folder to keep."""
 
 import dataclasses
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def settings(recipe: Recipe) -> Settings:
     return recipe.task.settings
 
 
-def fit(recipe: Recipe, study: Study, scratch: Path) -> Clusterer:
+def fit(recipe: Recipe, study: Study) -> Clusterer:
     """A model trained on all of the study, with its clusters numbered from the most used."""
     windows = task.windows(study)
     if recipe.steps is None and recipe.epochs is None:
@@ -58,7 +59,8 @@ def fit(recipe: Recipe, study: Study, scratch: Path) -> Clusterer:
         )
     run = dataclasses.replace(recipe.run, eval_every=2**30)
     recipe = dataclasses.replace(recipe, task=_Ready(windows), data="tracks", run=run)
-    model = checked(stages.run(recipe, scratch, _never))
+    with tempfile.TemporaryDirectory() as scratch:
+        model = checked(stages.run(recipe, Path(scratch), _never))
     require(model.prior, "the stage `cluster` must have some steps")
     order = np.argsort(-model.params["prior"]["logits"], kind="stable")
     return model.replace(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +19,6 @@ from ganjax.types import PathLike, UserError, require
 from ganjax.weights import Model
 
 MODEL, SUMMARY, REPORT = "model.safetensors", "summary.csv", "report.html"
-log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,20 +55,13 @@ def cluster_files(
         recipe = fitting.recipe(settings)
         study = Study.of(found, fitting.settings(recipe))
         _make(out)
-        with tempfile.TemporaryDirectory() as scratch:
-            model = fitting.fit(recipe, study, Path(scratch))
-        model.save(out / MODEL)
-        written = [out / MODEL]
+        model = fitting.fit(recipe, study)
     else:
         model = checked(model)
-        study, written = Study.of(found, _preparation(model, settings)), []
-        _make(out)
-        if (out / MODEL).exists():
-            log.info("%s is left as it is", out / MODEL)  # it may be the very model that was given
-        else:
-            model.save(out / MODEL)
-            written.append(out / MODEL)
+        study = Study.of(found, _preparation(model, settings))
+    _save(model, out / MODEL)
 
+    written = [out / MODEL]
     results = {cleaned.recording.name: label(model, cleaned) for cleaned in study.recordings}
     for name, result in results.items():
         table, codes = _paths(out, name)
@@ -87,6 +78,15 @@ def cluster_files(
     return Outcome(model, results, study.failed, [*written, out / SUMMARY, out / REPORT])
 
 
+def _save(model: Clusterer, path: Path) -> None:
+    """Leaves a file that already holds the model alone, since it may be the one that was given."""
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(Path(scratch, MODEL))
+        content = Path(scratch, MODEL).read_bytes()
+    if not path.is_file() or path.read_bytes() != content:
+        files.write(path, content)
+
+
 def _paths(out: Path, name: str) -> tuple[Path, Path]:
     return out / f"{name}.csv", out / f"{name}.embeddings.npy"
 
@@ -96,9 +96,10 @@ def _check_outputs(out: Path, found: Sequence[recordings.Recording], metadata: P
     inputs = [*(recording.path for recording in found), *([Path(metadata).expanduser()] if metadata else [])]
     taken = {(s.st_dev, s.st_ino) for s in (path.stat() for path in inputs if path.exists())}
     for path in itertools.chain([out / SUMMARY, out / REPORT], *(_paths(out, r.name) for r in found)):
-        # Beside x.h5 there may be the tracker's x.csv, which is not read but is just as precious.
         clash = path.exists() and (path.stat().st_dev, path.stat().st_ino) in taken
         require(not clash, f"{path} would overwrite an input; choose another --out")
+    require(not (out / "config.json").exists(), f"{out} is a training run's folder; choose another --out")
+    # Beside x.h5 there may be the tracker's x.csv, which is not read but is just as precious.
     for recording in found:
         beside = out.exists() and recording.path.parent.exists() and out.samefile(recording.path.parent)
         require(not beside, f"{out} holds the tracks, whose names the results take; choose another --out")

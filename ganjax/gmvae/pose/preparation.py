@@ -50,6 +50,9 @@ class Preparation:
     fps: float | None = config.free(None)
     """The frame rate of the recordings that it was made for, if they had one in common."""
 
+    def __post_init__(self) -> None:
+        require(self.length <= 1000, f"a window has {self.length} frames, over 1000; lower window or rate")
+
     @property
     def length(self) -> int:
         """The frames in a window."""

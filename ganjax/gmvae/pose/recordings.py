@@ -68,7 +68,12 @@ def find(
         rows = _match(paths, _read_metadata(sheet))
         numbers, found = delimited.Numbers(), []
         for path, name, (line, row) in zip(paths, names, rows, strict=True):
-            (rate,) = numbers(line, [re.sub(r"(?i)\s*(fps|hz)$", "", row.get("fps", ""))])
+            text = re.sub(r"(?i)\s*(fps|hz)$", "", row.get("fps", ""))
+            (rate,) = numbers(line, [text])
+            require(
+                not re.fullmatch(r"[1-9][.,]\d{3}", text),
+                f"the fps {text} on line {line} could be {rate:g} or {1000 * rate:g}; write one of those",
+            )
             require(
                 fps or not math.isnan(rate),
                 f"line {line} gives no fps for {path.name}; add it, or give --fps",
@@ -90,12 +95,12 @@ def _check_rate(fps: float, what: str) -> None:
 def _check_spelling(field: str, names: Collection[str]) -> None:
     seen: dict[str, str] = {}
     for name in sorted(names):
-        other = seen.setdefault(_fold(name), name)
+        other = seen.setdefault("".join(filter(str.isprintable, _fold(name))).rstrip("."), name)
         require(other == name, f"it has both the {field} {other!r} and {name!r}; spell them alike, or apart")
 
 
 def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _files(inputs: list[Path], sheet: Path | None, outside: Path | None) -> list[Path]:

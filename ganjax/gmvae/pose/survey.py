@@ -26,7 +26,7 @@ class Survey:
     animals: tuple[str, ...]
     parts: tuple[str, ...]
     points: np.ndarray
-    """(frames, animals, parts) as x + iy, with NaN for those that are missing or unconfident."""
+    """(frames, animals, parts) as x + iy, with NaN for those that are missing or of no use."""
     faults: dict[str, str]
     """Why a part is of no use, by its key."""
     notes: list[str]
@@ -44,7 +44,7 @@ class Survey:
         require(
             presence.any(), f"no frame has two points with a confidence of {settings.min_confidence} or more"
         )
-        if settings.animals:
+        if settings.animals and tracks.animals != ("",):
             chosen = places(settings.animals, tracks.animals, "animal")
         else:
             chosen = np.flatnonzero(presence >= SEEN_ENOUGH * presence.max()).tolist()
@@ -72,6 +72,7 @@ class Survey:
                 points[:, a, p] = np.nan
             for p in [] if settings.parts else _stationary(sample(points[:, a])):
                 faults[key(tracks.parts[p])] = f"{tracks.parts[p]}{owner} is stationary"
+                points[:, a, p] = np.nan
         return cls(recording, tracks.first_frame, animals, tracks.parts, points, faults, notes)
 
     @property
@@ -84,9 +85,7 @@ def places(names: Sequence[str], among: Sequence[str], what: str) -> list[int]:
     """Where each name is. Case, spaces and punctuation do not matter."""
     keys = list(map(key, among))
     unknown = [name for name in names if key(name) not in keys]
-    require(
-        not unknown, f"there is no {what} {', '.join(unknown)} among {', '.join(among) or 'its unnamed one'}"
-    )
+    require(not unknown, f"there is no {what} {', '.join(unknown)} among {', '.join(among)}")
     found = [among.index(name) if name in among else keys.index(key(name)) for name in names]
     require(len(set(found)) == len(found), f"the same {what} is named twice in {', '.join(names)}")
     return found

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ganjax.io import pickles
-from ganjax.io.tracks.layout import Column, Tracks, check_size, from_array, from_columns
+from ganjax.io.tracks.layout import MOST_POINTS, Column, Tracks, from_array, from_columns
 from ganjax.types import UserError, require
 
 _DEEPLABCUT_KEYS = ("df_with_missing", "tracks")
@@ -75,8 +75,8 @@ def _fixed_names(group: Any, block: str) -> list[tuple[str, ...]]:
 
 def _whole(dataset: Any) -> np.ndarray:
     """A data set's content. A small file can declare a vast one."""
-    frames = max(dataset.shape, default=1) or 1
-    check_size(frames, dataset.nbytes // frames // 24)  # a point is three doubles
+    small = dataset.nbytes <= 25 * MOST_POINTS  # three doubles, and a share of the frame's number
+    require(small, f"its {dataset.nbytes:,} bytes are over the limit of {MOST_POINTS:,} points; split it")
     return dataset[()]
 
 

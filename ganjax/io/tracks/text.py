@@ -16,7 +16,8 @@ from ganjax.io.tracks.layout import CONFIDENCES, Column, Tracks, check_size, fro
 from ganjax.types import UserError, require
 
 _LEVELS = ("individuals", "bodyparts", "coords")
-_NAMED = re.compile(rf"(.+?)[._ ](x|y|z|{'|'.join(CONFIDENCES)})", re.IGNORECASE)
+_COORDINATES = ("x", "y", "z", *CONFIDENCES)
+_NAMED = re.compile(rf"(.+?)[._ ]({'|'.join(_COORDINATES)})", re.IGNORECASE)
 _FRAME, _ANIMAL = ("frameidx", "frame", "frames", "frameindex"), ("track", "animal", "individual")
 
 
@@ -33,7 +34,8 @@ def read(path: Path) -> Tracks:
 
 def _level_column(cells: list[str]) -> int | None:
     """Where DeepLabCut names its header rows, and numbers its frames. Saving again adds columns before it."""
-    return next((i for i, cell in enumerate(cells[:-2]) if key(cell) in _LEVELS[:2]), None)
+    found = (i for i, cell in enumerate(cells) if key(cell) in _LEVELS[:2] and len(cells) > 2)
+    return next(found, None)
 
 
 def _names_points(cells: list[str]) -> bool:
@@ -55,7 +57,7 @@ def _deeplabcut(first: Row, rows: Iterator[Row], level: int) -> Tracks:
     for i, names in enumerate(
         itertools.zip_longest(*(headers.get(name, []) for name in _LEVELS), fillvalue="")
     ):
-        if i > level and names[2]:
+        if names[2].lower() in _COORDINATES:
             # A spreadsheet's merged cells name only their first column.
             columns[i] = above = Column(names[0] or above.animal, names[1] or above.part, names[2])
     ((frames, values),) = _body(rows, list(columns), level, None, headers["coords"]).values()

@@ -1,0 +1,128 @@
+import contextlib
+import csv
+import io
+import re
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_mutual_info_score
+
+import ganjax
+from ganjax import cli
+from ganjax.gmvae.pose.simulation import simulate
+
+GROUP = "=<script>$x^$"
+
+
+def run(*words):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as errors:
+        return cli.main(["cluster", *map(str, words)]), errors.getvalue()
+
+
+def table(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def clusters(path):
+    return np.array([int(row["cluster"]) for row in table(path)])
+
+
+def save(path, tracks, move=lambda xy: xy):
+    path.parent.mkdir(exist_ok=True)
+    np.savez(
+        path, tracks=np.concatenate([move(tracks.xy), tracks.confidence[..., None]], -1), parts=tracks.parts
+    )
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """One job on two mice, at two rates and with one file name, and on a damaged file."""
+    root, mice = (
+        tmp_path_factory.mktemp("lab"),
+        {"a": simulate(60, 20, seed=5), "b": simulate(60, 50, seed=6)},
+    )
+    mice["a"][0].confidence[100:140] = 0
+    for name, (tracks, _) in mice.items():
+        save(root / name / "m.npz", tracks)
+    (root / "bad.csv").write_text("nothing")
+    (root / "meta.csv").write_text(f"file,fps,group\na/m.npz,20,control\nb/m.npz,50,{GROUP}\nbad,1,\n")
+    outcome = run(
+        root, "--metadata", root / "meta.csv", "--out", root / "out", "--steps", 400, "--clusters", 7
+    )
+    return root, mice, outcome
+
+
+def test_a_bad_file_is_listed_and_every_frame_of_the_rest_gets_a_true_cluster(lab):
+    root, mice, (status, errors) = lab
+    assert status == 1
+    assert re.search(r"1 of 3 files failed:\n.*bad.csv: it has no header", errors)
+    for name, (_, states) in mice.items():
+        rows, found = table(root / "out" / f"{name}_m.csv"), clusters(root / "out" / f"{name}_m.csv")
+        assert [int(row["frame"]) for row in rows] == list(range(len(states)))
+        assert np.flatnonzero(found < 0).tolist() == (list(range(100, 140)) if name == "a" else [])
+        assert all(
+            row["confidence"] == "" if row["cluster"] == "-1" else 0 < float(row["confidence"]) <= 1
+            for row in rows
+        )
+        np.testing.assert_array_equal(
+            np.isnan(np.load(root / "out" / f"{name}_m.embeddings.npy")).any(1), found < 0
+        )
+        assert adjusted_mutual_info_score(states, found) > 0.5
+
+
+def test_the_summary_and_the_report_keep_text_as_text(lab):
+    out = lab[0] / "out"
+    rows, found = (
+        [row for row in table(out / "summary.csv") if row["animal"] == "b_m"],
+        clusters(out / "b_m.csv"),
+    )
+    assert {row["group"] for row in rows} == {f"'{GROUP}"}
+    np.testing.assert_allclose(
+        [float(row["usage"]) for row in rows], np.bincount(found, minlength=7) / 3000, atol=1e-6
+    )
+    page = (out / "report.html").read_text()
+    assert "=&lt;script&gt;" in page
+    assert "<script" not in page
+    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
+    assert (page.count("<svg"), page.count("<img")) == (7, 2 + 5)
+    assert "bad.csv" in page
+
+
+def test_a_model_gives_a_turned_shifted_and_zoomed_recording_the_same_clusters(lab, tmp_path):
+    root, mice, _ = lab
+    save(tmp_path / "in" / "new.npz", mice["b"][0], lambda xy: xy @ [[1.2, 1.6], [-1.6, 1.2]] + 500)
+    assert run(tmp_path / "in", "--fps", 50, "--model", root / "out", "--out", tmp_path / "out")[0] == 0
+    np.testing.assert_array_equal(clusters(tmp_path / "out" / "new.csv"), clusters(root / "out" / "b_m.csv"))
+    scores = ganjax.evaluate(ganjax.load(tmp_path / "out"), tmp_path / "in", fps=50)
+    assert 4 < scores["clusters_used"] <= 7
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("a --out new", "give the frame rate"),
+        ("a --out new --fps nan", "fps must be from"),
+        ("bad.csv --out . --fps 30", "would overwrite an input"),
+        ("a --out a --fps 30", "holds the tracks"),
+        ("a --out bad.csv --fps 30", "is a file"),
+        ("missing.csv --out new --fps 30", "missing.csv: no such file"),
+        ("a --out new --fps 30 --clusters 0", "clusters must be above zero"),
+        ("a --out new --fps 30 --model bicubic", "system esrgan"),
+        ("a --out new --fps 30 --model out --clusters 3", "leave out --clusters"),
+        ("a --out new --fps 40 --window 30", "1060 frames, but a window of 30 s needs 1200"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_writes_nothing(lab, monkeypatch, words, message):
+    monkeypatch.chdir(lab[0])
+    status, errors = run(*words.split())
+    assert status == 2
+    assert message in errors
+    assert not (lab[0] / "new").exists()
+
+
+def test_the_demo_has_its_own_labelled_data():
+    recipe = ganjax.recipe("gmvae-demo")
+    data = recipe.task.open(recipe.data, None)
+    assert len(np.unique(data.held_out.labels[data.held_out.middles])) == 7
+    assert len(data.train) > 10_000

@@ -1,0 +1,217 @@
+"""Cleaning, features, metadata and statistics, none of which needs a network."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from ganjax.gmvae.pose import features, recordings, summary
+from ganjax.gmvae.pose.preparation import Settings
+from ganjax.gmvae.pose.recordings import Recording
+from ganjax.gmvae.pose.simulation import simulate
+from ganjax.gmvae.pose.study import Study
+from ganjax.io.tracks import from_array
+from ganjax.types import UserError
+
+MOUSE = simulate(40, seed=1)[0]
+
+
+def study(*tracks, fps=(30, 30), how=None, **settings):
+    found = [Recording(Path(f"{i}.csv"), str(i), fps[i], str(i)) for i in range(len(tracks))]
+    return Study.of(found, how or Settings(**settings), lambda recording: tracks[int(recording.name)])
+
+
+def windows(found):
+    return features.windows(found.recordings, found.preparation)
+
+
+def gliding(frames, fps=30):
+    """A rigid body of length 40 that moves forward at 60 pixels a second."""
+    body = np.array([[40, 0], [30, 8], [30, -8], [0, 0]]) + 100.0
+    return body + np.arange(frames)[:, None, None] * [60 / fps, 0], ["nose", "ear_l", "ear_r", "tail_base"]
+
+
+@pytest.mark.parametrize("animals", [1, 2])
+def test_turning_shifting_zooming_and_reordering_change_no_feature(animals):
+    tracks = simulate(30, seed=2, animals=animals)[0]
+    turn = 3.7 * np.array([[np.cos(2), np.sin(2)], [-np.sin(2), np.cos(2)]])
+    moved = dataclasses.replace(
+        tracks,
+        animals=tracks.animals[::-1],
+        parts=tuple(part.upper() for part in tracks.parts[::-1]),
+        xy=np.ascontiguousarray(tracks.xy[:, ::-1, ::-1] @ turn + 900, np.float32),
+        confidence=tracks.confidence[:, ::-1, ::-1],
+    )
+    a, b = np.split(windows(study(tracks, moved)).values, 2)
+    np.testing.assert_allclose(a, b, atol=2e-3)
+
+
+def test_rates_and_sizes_are_made_alike():
+    slow, parts = gliding(75, 25)
+    found = study(from_array(slow, parts), from_array(3 * gliding(180, 60)[0], parts), fps=(25, 60))
+    assert (found.preparation.rate, found.preparation.length) == (25, 12)
+    for cleaned in found.recordings:
+        np.testing.assert_allclose(np.diff(cleaned.points[5:-5, 0], axis=0), 1.5 / 25, atol=1e-4)
+
+
+def test_errors_are_removed_gaps_are_filled_and_no_window_crosses_a_long_one():
+    truth, parts = gliding(300)
+    xy = truth.copy()
+    xy[20:25] = xy[150:190] = xy[60:120, 1] = np.nan
+    xy[40:44, 0] += 300
+    xy[220, 2, 1] += 15
+    found = study(from_array(xy, parts), from_array(truth, parts))
+    damaged, whole = found.recordings
+    np.testing.assert_array_equal(np.flatnonzero(~damaged.seen), np.arange(150, 190))
+    away = np.r_[:145, 195:300]
+    np.testing.assert_allclose(damaged.points[away], whole.points[away], atol=1e-3)
+    assert (
+        "0.4% were removed as jumps; 2.1% were filled across short gaps, and 5.0% placed" in damaged.notes[0]
+    )
+    assert "40 of 300 frames are unknown" in damaged.notes[1]
+    np.testing.assert_array_equal(windows(found).rows, np.r_[:136, 190:286, 300:586])
+
+
+def test_scenery_is_left_out_whatever_its_name_even_if_the_animal_mostly_rests():
+    whole = np.concatenate([MOUSE.xy, MOUSE.confidence[..., None]], -1)[:, 0]
+    whole = np.concatenate([whole, whole[-1:].repeat(3 * len(whole), 0)])
+    scenery = np.random.default_rng(0).normal([[5, 5, 1], [400, 400, 1]], [0.5, 0.5, 0], (len(whole), 2, 3))
+    found = study(from_array(np.hstack([whole, scenery]), [*MOUSE.parts, "led", "body_centre"]))
+    assert sorted(found.preparation.parts) == sorted(MOUSE.parts)
+    assert found.preparation.parts[found.preparation.centre[0]] == "centre"
+    assert found.recordings[0].notes[0] == "left out: led is stationary; body_centre is stationary"
+
+
+def test_parts_are_chosen_by_name_and_without_names_by_geometry():
+    how = study(
+        MOUSE, parts=("Nose", "neck", "Tail Base"), axis=("tailbase", "neck"), centre="nose"
+    ).preparation
+    assert (how.parts, how.axis, how.centre) == (("neck", "nose", "tail_base"), (2, 0), (1,))
+    assert study(from_array(gliding(60)[0])).preparation.axis == (3, 0)
+    with pytest.raises(UserError, match=r"0.csv: there is no part paw among nose, left_ear"):
+        study(MOUSE, parts=("nose", "paw"))
+    with pytest.raises(UserError, match="no animal bob among mouse_1, mouse_2"):
+        study(simulate(2, animals=2)[0], animals=("bob",))
+
+
+def test_a_recording_that_does_not_fit_the_model_fails_alone():
+    how, confidence = study(MOUSE).preparation, MOUSE.confidence * (np.array(MOUSE.parts) != "nose")
+    for other, message in [
+        (simulate(2, animals=2)[0], "2 animal(s) (mouse_1, mouse_2)"),
+        (from_array(*gliding(60)), "no part centre"),
+        (dataclasses.replace(MOUSE, confidence=confidence), "nose is confident in 0% of frames"),
+    ]:
+        found = study(MOUSE, other, how=how)
+        assert len(found.recordings) == 1
+        assert message in found.failed[Path("1.csv")]
+
+
+def test_real_and_awkward_files_are_cleaned_and_say_what_they_must(data):
+    def said(path):
+        try:
+            return " ".join(Study.of(recordings.find([path], 30, None), Settings()).recordings[0].notes)
+        except UserError as error:
+            return str(error).removeprefix(str(path))
+
+    for name, answer in json.loads((data / "awkward/pose/expected.json").read_text()).items():
+        assert all(word in said(data / "awkward/pose" / name) for word in answer.get("mentions", ())), name
+    assert all("were filled" in said(path) for path in (data / "pose/formats").iterdir())
+    scenery = "; ".join(f"{name} is stationary" for name in ("tl", "tr", "bl", "br", "centre"))
+    assert f"left out: {scenery} " in said(next(data.glob("pose/oft/*DeepCut*")))
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            ["a/x.csv", "b/x.csv", "a/X.h5", "c/a/x.csv", "x_1.csv", "x_csv.h5", "summary.csv", "y.csv"]
+        ),
+        min_size=1,
+    )
+)
+def test_names_never_collide(paths):
+    found = recordings.find(paths, 30, None)
+    names = {recording.name.lower() for recording in found}
+    assert len(names - {"summary"}) == len(set(paths))
+    assert ("y" in names) == ("y.csv" in paths)
+
+
+SHEET = "file,fps,group,animal\nday1/m1.csv,29.97,control,007\nday2/m1.csv,50,control,007\nm2,,é,\n"
+FILES = ["x/day1/m1.csv", "x/day2/m1.csv", "x/m2DLC_resnet50.h5"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SHEET,
+        "\ufeffCohort 3\r\n\r\n" + SHEET.replace(",", " ; ").replace("29.97", "29,97").replace("\n", ";\r\n"),
+        SHEET.replace("file,fps,group,animal", "File name,Frame rate (Hz),Condition,Subject,notes"),
+        SHEET.replace("day1/", "C:\\lab\\day1\\").replace("day2/", "./day2/").replace("m2", "M2.mp4"),
+        SHEET.replace(",50,", ",50 fps,").replace("é", "e\u0301") + "unused.csv,,,\n",
+    ],
+)
+def test_metadata_reads_the_same_however_it_was_saved(tmp_path, text):
+    (tmp_path / "m.csv").write_text(text, "utf-8", newline="")
+    assert [(r.name, r.fps, r.group, r.animal) for r in recordings.find(FILES, 25, tmp_path / "m.csv")] == [
+        ("day1_m1", 29.97, "control", "007"),
+        ("day2_m1", 50, "control", "007"),
+        ("m2DLC_resnet50", 25, "é", "m2DLC_resnet50"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SHEET, "line 4 gives no fps"),
+        (SHEET.replace("m2,", "m3,30"), "no row for:\n  x/m2"),
+        (SHEET + "day1/m1.csv,30,control,007", "lines 2 and 5 disagree"),
+        (SHEET.replace(",,é", ",30,Control"), "both the group 'Control' and 'control'"),
+        (SHEET.replace(",,é", ",30,control."), "both the group 'control' and 'control.'"),
+        (SHEET.replace("29.97", "1.200"), "could be 1.2 or 1200"),
+        (SHEET.replace("29.97", "0"), "fps on line 2 must be"),
+        (SHEET.replace("29.97", "29,97"), "line 2 has more cells"),
+    ],
+)
+def test_doubtful_metadata_is_refused(tmp_path, text, message):
+    (tmp_path / "m.csv").write_text(text, "utf-8")
+    with pytest.raises(UserError, match=f"m.csv: .*{message}"):
+        recordings.find(FILES, None, tmp_path / "m.csv")
+
+
+def test_bouts_and_transitions_stop_at_gaps_and_between_recordings():
+    def result(clusters, fps):
+        recording = Recording(Path(), "", fps, "bob", "g")
+        return type("Result", (), {"clusters": np.array(clusters), "recording": recording})
+
+    (animal,) = summary.by_animal([result([0, 0, 1, -1, 1, 1], 1), result([1, 1, 0, 0], 2)], 3)
+    assert list(summary.rows([animal])) == [
+        ("bob", "g", 0, pytest.approx(3 / 7, abs=1e-6), 3, 2, 1.5),
+        ("bob", "g", 1, pytest.approx(4 / 7, abs=1e-6), 4, 3, 1.3333),
+        ("bob", "g", 2, 0, 0, 0, None),
+    ]
+    assert animal.transitions.tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("groups", "paired", "test"),
+    [
+        (2, False, stats.mannwhitneyu),
+        (3, False, stats.kruskal),
+        (2, True, stats.wilcoxon),
+        (3, True, stats.friedmanchisquare),
+    ],
+)
+def test_groups_are_compared_with_animals_as_the_samples(groups, paired, test):
+    shares = np.random.default_rng(0).random((groups, 5))
+    animals = [
+        summary.Animal(f"{a}" if paired else f"{g}{a}", f"g{g}", list(np.c_[[share, 1 - share, 0]]), None)
+        for (g, a), share in np.ndenumerate(shares)
+    ]
+    found, p = summary.compare(animals[::-1]), test(*shares).pvalue
+    np.testing.assert_allclose(found.p, [p, p, 1])
+    np.testing.assert_allclose(found.q, np.minimum([1.5 * p, 1.5 * p, 1], 1))
+    assert summary.compare(animals[:6]).p is None
