@@ -1,4 +1,4 @@
-"""Does conditioning on the augmentation help? Trains one small transformer on a few CIFAR-10 pictures, per arm.
+"""Does conditioning on the augmentation help? Trains a small transformer on a few CIFAR-10 pictures.
 
     python experiments/distaug_ablation.py TRAIN --test TEST --workdir runs/ablation [--SETTING VALUE ...]
 
@@ -8,6 +8,7 @@ ablation.png in the folder. Settings are those of `ganjax train`, and apply to e
 
 import argparse
 import dataclasses
+import itertools
 import json
 from pathlib import Path
 
@@ -19,17 +20,16 @@ from ganjax.cli.settings import recipe_from
 from ganjax.distaug import Augmentations
 
 SETTINGS = (
-    "--size 16 16 --subset 64 --selection.validation 128 --samples 0 --batch-size 4 --steps 1500 --eval-every 250 "
-    "--heads 2 --cycle local local --stride 64 --learning-rate 3e-3"
+    "--size 8 8 --subset 128 --selection.validation 128 --samples 0 --batch-size 8 --steps 2500 "
+    "--eval-every 250 --depth 2 --cycle local local --stride 32 --learning-rate 3e-3"
 )
-CONDITIONED = Augmentations(rotation=True, transposition=True, colour=True)
+AUGMENTED = Augmentations(rotation=True, transposition=True, colour=True)
+# Moving the coordinates also tells the network how a picture was reordered, so only the last arm does it.
 ARMS = {
     "none": Augmentations(),
-    # Moved coordinates would tell the network the transform too, so the unconditioned arm has neither.
-    "unconditioned": dataclasses.replace(CONDITIONED, condition=False, move_coordinates=False),
-    "conditioned": CONDITIONED,
-    "codes-only": dataclasses.replace(CONDITIONED, move_coordinates=False),
-    "coordinates-only": dataclasses.replace(CONDITIONED, condition=False),
+    "unconditioned": dataclasses.replace(AUGMENTED, condition=False, move_coordinates=False),
+    "conditioned": dataclasses.replace(AUGMENTED, move_coordinates=False),
+    "conditioned-moved": AUGMENTED,
 }
 
 
@@ -40,23 +40,29 @@ def main() -> None:
     parser.add_argument("train")
     parser.add_argument("--test")
     parser.add_argument("--workdir", type=Path, required=True)
-    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS)[:3])
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     args, rest = parser.parse_known_args()
 
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=True)
-    for arm in args.arms:
+    figure = Figure(figsize=(11, 3.4), layout="constrained")
+    left, right, close = figure.subplots(1, 3)
+    lowest = []
+    for seed, (colour, arm) in itertools.product(args.seeds, enumerate(args.arms)):
         recipe = recipe_from("distaug-demo", [*SETTINGS.split(), "--data", args.train, *rest])
-        recipe = config.override(recipe, {"augmentations": ARMS[arm]})
-        model = ganjax.fit(recipe, args.workdir / arm)
-        rows = list(map(json.loads, (args.workdir / arm / "metrics.jsonl").read_text().splitlines()))
-        for axes, name in ((left, "loss"), (right, "bits_per_dim")):
+        folder = args.workdir / f"{arm}-{seed}"
+        model = ganjax.fit(config.override(recipe, {"augmentations": ARMS[arm], "seed": seed}), folder)
+        rows = list(map(json.loads, (folder / "metrics.jsonl").read_text().splitlines()))
+        for axes, name in ((left, "loss"), (right, "bits_per_dim"), (close, "bits_per_dim")):
             curve = {row["step"]: row[name] for row in rows if name in row}
-            axes.plot(list(curve), list(curve.values()), label=arm)
-        test = ganjax.evaluate(model, args.test) if args.test else None
-        print(json.dumps({"arm": arm, "validation": min(curve.values()), "test": test}), flush=True)
+            axes.plot(
+                list(curve), list(curve.values()), f"C{colour}", lw=1, label=arm * (seed == args.seeds[0])
+            )
+        test = ganjax.evaluate(model, args.test)["bits_per_dim"] if args.test else None
+        lowest.append(min(curve.values()))
+        print(json.dumps({"arm": arm, "seed": seed, "validation": lowest[-1], "test": test}), flush=True)
+    close.set(title="Held out, magnified", xlabel="step", ylim=(min(lowest) - 0.02, min(lowest) + 0.15))
     left.set(title="Training", xlabel="step", ylabel="bits/dim")
-    right.set(title="Held out", xlabel="step")
+    right.set(title="Held out", xlabel="step", ylim=(min(lowest) - 0.1, 8))
     right.legend(frameon=False)
     figure.savefig(args.workdir / "ablation.png", dpi=100)
 

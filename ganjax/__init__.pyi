@@ -1,6 +1,7 @@
 from . import bigan as bigan
 from . import distaug as distaug
 from . import esrgan as esrgan
+from . import facevid as facevid
 from . import gmvae as gmvae
 from . import weights as weights
 from .catalog import evaluate as evaluate

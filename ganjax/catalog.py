@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ganjax.training import Recipe
     from ganjax.training.writers import Writer
 
-SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae")
+SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae", "facevid")
 """Packages that are imported when needed. Each has `recipes.RECIPES`, `model.CLASSES` and `evaluate`, and its
 name is its models' `kind` and part of its recipes' names."""
 DEFAULT_UPSCALER = "compact-x4"
@@ -98,9 +98,7 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
             own = importlib.import_module(f"ganjax.{kind}.model").CLASSES if kind in SYSTEMS else ()
             loaded = model_file.restore(arrays, metadata, (*own, *classes))
         else:
-            from ganjax.esrgan import layouts
-
-            loaded = layouts.from_pytorch(arrays, scale)
+            loaded = _from_pytorch(arrays, scale)
     except UserError as error:
         raise UserError(f"{spec}: {error}") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -112,6 +110,16 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
         scale in (None, found), f"{spec} is a {f'x{found}' if found else loaded.kind} model, not x{scale}"
     )
     return loaded
+
+
+def _from_pytorch(arrays: dict[str, np.ndarray], scale: int | None) -> Model:
+    if any(key.startswith(("kp_detector.", "he_estimator.")) for key in arrays):
+        from ganjax.facevid import upstream
+
+        return upstream.from_checkpoint(arrays)
+    from ganjax.esrgan import layouts
+
+    return layouts.from_pytorch(arrays, scale)
 
 
 def evaluate(model: Model, data: PathLike, **options: Any) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """The command line. Each command is a thin module that parses, calls the library and prints."""
 
+import ctypes
 import importlib
 import logging
 import os
+import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +21,7 @@ COMMANDS = {
     "encode": "turn pictures into codes and features",
     "anomalies": "score pictures by how unusual they are, with heat maps",
     "cluster": "find behaviours in pose tracks",
+    "animate": "move a picture as a video moves",
     "weights": "show, convert, average or interpolate models",
     "doctor": "show devices, versions and fast paths",
 }
@@ -36,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     if argv is None:
         _set_up_process()
+        if name == "train" and platform.libc_ver()[0] == "glibc":
+            _keep_freed_memory()
     try:
         require(name in COMMANDS, f"there is no command {name}\n{USAGE}")
         return importlib.import_module(f"ganjax.cli.{name.replace('-', '_')}").main(args) or 0
@@ -57,3 +62,11 @@ def _set_up_process() -> None:
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+
+
+def _keep_freed_memory() -> None:
+    """XLA on a CPU allocates its scratch space anew for each step. If glibc hands that back to the system in
+    between, page faults take a fifth of the time."""
+    trim_threshold, mmap_max, arena_max = -1, -4, -8
+    for option, value in {trim_threshold: 2**31 - 1, mmap_max: 0, arena_max: 1}.items():
+        ctypes.CDLL(None).mallopt(option, value)

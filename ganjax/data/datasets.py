@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ganjax.data.images import Images, OnDemand
 from ganjax.io import cifar, files, images
 from ganjax.types import PathLike, UserError, require
 
+T = TypeVar("T")
 Split = Literal["train", "validation", "test"]
 SPLITS: dict[str, Split] = {
     "train": "train",
@@ -48,7 +49,7 @@ def open(spec: PathLike) -> dict[Split, Images]:
         from ganjax.data import tfds
 
         found = {SPLITS[part]: x for part, x in tfds.open(name.removeprefix("tfds:"), SPLITS).items()}
-    elif name == "digits" and not path.exists():
+    elif is_built_in(spec, "digits"):
         found = {"train": _digits()}
     elif not path.exists():
         hints = [how for known, how in HOW_TO_OBTAIN.items() if known in name.lower()]
@@ -63,13 +64,18 @@ def open(spec: PathLike) -> dict[Split, Images]:
     return {part: pictures.relabel(classes) for part, pictures in found.items()}
 
 
-def choose(found: dict[Split, Images], spec: PathLike, preferences: Sequence[Split]) -> Images:
+def choose(found: dict[Split, T], spec: PathLike, preferences: Sequence[Split]) -> T:
     """The first of these parts that the data set has."""
     names = [name for name in preferences if name in found]
     require(names, f"{spec} has no {preferences[0]} part")
     if len(found) > 1:
         log.info("%s: using its %s part", spec, names[0])
     return found[names[0]]
+
+
+def is_built_in(spec: PathLike, name: str) -> bool:
+    """Whether `spec` is this built-in name. A file or folder of that name comes first."""
+    return os.fspath(spec) == name and not Path(name).exists()
 
 
 def is_catalogue(spec: PathLike) -> bool:

@@ -28,7 +28,7 @@ class OnDemand:
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
             results = list(pool.map(attempt, rows))
         faults = [result for result in results if isinstance(result, UserError)]
-        require(not faults, listing("some pictures cannot be used", faults[:20]))
+        require(not faults, listing("some files or pictures cannot be used", faults[:20]))
         return results
 
 

@@ -53,13 +53,13 @@ def load(spec: PathLike, preferences: Sequence[datasets.Split] = ("train",)) -> 
     Of a catalogue data set, the first part among `preferences` that it has is taken.
     """
     path = Path(spec).expanduser()
-    if os.fspath(spec) == EMBEDDED and not path.exists():
+    if datasets.is_built_in(spec, EMBEDDED):
         return list(_embedded())
     if datasets.is_catalogue(spec):
         return _spill(_from_catalogue(spec, preferences))
     require(path.exists(), f"{spec}: no such file or folder")
     if path.suffix.lower() in arrays.SUFFIXES and path.is_file():
-        return _spill(_from_array_file(path))
+        return _from_array_file(path)
     paths = files.find(path, images.SUFFIXES) if path.is_dir() else [path]
     require(paths, f"{spec} holds no pictures")
     return _spill(_from_files(path if path.is_dir() else path.parent, paths))
@@ -97,14 +97,19 @@ def _from_files(folder: Path, paths: list[Path]) -> Iterator[Item]:
     require(not faults, listing("some files cannot be read", faults))
 
 
-def _from_array_file(path: Path) -> Iterator[Item]:
+def _from_array_file(path: Path) -> list[Item]:
     """A stack is (count, height, width, channels); anything with fewer axes is one picture."""
     found = arrays.open(path)
     try:
         require(len(found) == 1 or "image" in found, f"none of its arrays, {list(found)}, is named image")
         array = found["image" if "image" in found else next(iter(found))]
-        for i, pixels in enumerate(array if array.ndim == 4 else [array]):
-            yield _item(f"[{i}]", images.from_array(pixels, alpha=False), zlib.crc32(pixels.tobytes()))
+        require(array.size, "it holds no pictures")
+        items = (
+            _item(f"[{i}]", images.from_array(pixels, alpha=False), zlib.crc32(pixels.tobytes()))
+            for i, pixels in enumerate(array if array.ndim == 4 else [array])
+        )
+        mapped_already = array.dtype in (np.uint8, np.uint16) and array.shape[-1] in (1, 3)
+        return list(items) if mapped_already else _spill(items)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
 

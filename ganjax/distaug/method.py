@@ -9,7 +9,7 @@ from ganjax.data.mixture import Mixture
 from ganjax.distaug.augmentations import Augmentations
 from ganjax.distaug.model import ImageModel, bits, sequences
 from ganjax.distaug.networks import Transformer
-from ganjax.nn import replicas
+from ganjax.nn import compute, replicas
 from ganjax.training import Adam, Cosine, Network, State, accumulate
 from ganjax.training.optimizers import update_ema
 from ganjax.types import Batch, Params, PyTree, Scalars, require, require_positive
@@ -39,7 +39,7 @@ class DistAug:
         )
         model = self._model(data, {})
         if start is None:
-            params = jax.jit(model.fresh)(key)
+            params = compute.once(model.fresh, key)
         else:
             require(isinstance(start, ImageModel), f"a {start.kind} model cannot start an image transformer")
             self._model(data, start.params).check()

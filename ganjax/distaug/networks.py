@@ -222,9 +222,7 @@ def _rows(table: jax.Array, indices: jax.Array) -> jax.Array:
 
 
 def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    flat = jnp.dot(
-        x.reshape(-1, len(kernel)), kernel, precision="highest" if x.dtype == jnp.float32 else None
-    )
+    flat = jnp.dot(x.reshape(-1, len(kernel)), kernel, precision=compute.exact(x))
     return flat.reshape(*x.shape[:-1], -1)
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from ganjax.esrgan.networks import PYTORCH
 from ganjax.nn import replicas
 from ganjax.nn.layers import conv, leaky_relu
+from ganjax.nn.spectral import power_step
 from ganjax.types import require
 
 _INIT = nn.initializers.variance_scaling(PYTORCH, "fan_in", "uniform")
@@ -26,21 +27,12 @@ class _Conv(nn.Module):
         kernel = self.param("kernel", _INIT, (side, side, x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else None
         if self.spectral_norm:
-            kernel = kernel / self._largest_singular_value(kernel.reshape(-1, self.features))
+            vector = self.variable(
+                "spectral", "vector", lambda: jax.random.normal(self.make_rng("params"), (self.features,))
+            )
+            largest, vector.value = power_step(kernel, vector.value)
+            kernel = kernel / largest
         return conv(x, kernel, bias, stride=2 if self.halve else 1)
-
-    def _largest_singular_value(self, matrix: jax.Array) -> jax.Array:
-        """Takes one step of power iteration from the last call's vector (Miyato et al., 2018)."""
-
-        def unit(v: jax.Array) -> jax.Array:
-            return jax.lax.stop_gradient(v / (jnp.linalg.norm(v) + 1e-12))
-
-        right = self.variable(
-            "spectral", "vector", lambda: jax.random.normal(self.make_rng("params"), (self.features,))
-        )
-        image = unit(matrix @ right.value) @ matrix
-        right.value = unit(image)
-        return image @ right.value
 
 
 class VGGDiscriminator(nn.Module):

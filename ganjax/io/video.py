@@ -2,7 +2,8 @@
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -32,126 +33,204 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def transform(source: Path, destination: Path, function: Callable[[Frames], Frames]) -> None:
-    """Writes the video whose frames are `function` of the source's: upright uint8 RGB, one out for one in."""
-    try:
-        import av
-    except ImportError as error:
-        raise UserError(f"{source}: video needs PyAV; install ganjax with its `video` extra") from error
-    require(
-        destination.suffix.lower() in WRITABLE,
-        f"{destination}: a video's name must end in one of {', '.join(WRITABLE)}",
-    )
-    try:
-        with (
-            av.open(str(source.resolve()), container_options={"format_whitelist": _CONTAINERS}) as reader,
-            files.atomic(destination) as temporary,
-            av.open(str(temporary.resolve()), "w") as writer,
-        ):
-            _Transcoder(reader, writer).run(function)
-    except (av.FFmpegError, UserError) as error:
-        cause = (
-            f"damaged, truncated or not a video ({error.strerror})"
-            if isinstance(error, av.FFmpegError)
-            else error
-        )
-        raise UserError(f"{source}: {cause}") from error
+@dataclasses.dataclass
+class Timeline:
+    """When each frame is shown. Times are whole numbers of `tick` seconds, so that no rate is rounded."""
+
+    rate: Fraction
+    tick: Fraction
+    starts: list[int] = dataclasses.field(default_factory=list)
+    last_length: int = 1
+
+    @classmethod
+    def steady(cls, count: int, rate: Fraction = Fraction(25)) -> "Timeline":
+        return cls(rate, 1 / rate, list(range(count)))
 
 
-class _Transcoder:
-    def __init__(self, reader: Any, writer: Any) -> None:
-        require(reader.streams.video, "it has no video stream")
-        self.reader, self.writer, self.source = reader, writer, reader.streams.video[0]
-        images.check_size(self.source.codec_context.height, self.source.codec_context.width)
-        self.webm = writer.format.name == "webm"
-        self.rate = self.source.average_rate or self.source.guessed_rate or Fraction(25)
-        # No B-frames: with them, MP4 misstates the length of a video whose rate varies.
-        codec, options = (
-            ("libvpx-vp9", {"crf": "24", "b": "0"})
-            if self.webm
-            else ("libx264", {"crf": "17", "preset": "veryfast", "bf": "0"})
-        )
-        self.video = writer.add_stream(codec, self.rate, options)
-        self.video.time_base = self.video.codec_context.time_base = self.source.time_base
-        self.sounds = {stream.index: self._sound_stream(stream) for stream in reader.streams.audio}
-        self.times: collections.deque[int] = collections.deque()
-        self.durations: dict[int, int] = {}
-        self.sound_packets: list[Any] = []
-        self.turned = False
+class Video:
+    """An open file, whose frames are upright uint8 RGB."""
 
-    def _sound_stream(self, stream: Any) -> tuple[Any, bool]:
-        """The output stream, and whether packets can be copied to it unchanged."""
-        if stream.codec_context.codec.canonical_name in (
-            ("opus", "vorbis") if self.webm else ("aac", "mp3", "ac3")
-        ):
-            return self.writer.add_stream_from_template(stream), True
-        layout = "mono" if stream.codec_context.channels == 1 else "stereo"
-        return self.writer.add_stream("libopus" if self.webm else "aac", 48000, layout=layout), False
+    def __init__(self, container: Any) -> None:
+        require(container.streams.video, "it has no video stream")
+        self._container, self.stream = container, container.streams.video[0]
+        images.check_size(self.stream.codec_context.height, self.stream.codec_context.width)
+        rate = self.stream.average_rate or self.stream.guessed_rate or Fraction(25)
+        self.timeline = Timeline(rate, self.stream.time_base)
+        """Of the frames decoded so far."""
+        self.aspect: Fraction = self.stream.sample_aspect_ratio or Fraction(1)
+        """The width of a pixel over its height, once a frame has been decoded."""
 
-    def run(self, function: Callable[[Frames], Frames]) -> None:
-        import av
-
-        for count, pixels in enumerate(function(self._decode())):
-            if count == 0:
-                self._configure(*pixels.shape[:2])
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
-            frame = frame.reformat(
-                format=self.video.codec_context.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG"
-            )
-            frame.pts, frame.time_base = self.times.popleft(), self.source.time_base
-            self._write(self.video.encode(frame))
-        self._write(self.video.encode())
-        for stream, copied in self.sounds.values():
-            self.writer.mux([] if copied else stream.encode())
-
-    def _configure(self, height: int, width: int) -> None:
-        context, source = self.video.codec_context, self.source.codec_context
-        context.height, context.width = height, width
-        context.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"
-        context.colorspace, context.color_primaries, context.color_trc = (
-            _BT709,
-            source.color_primaries,
-            source.color_trc,
-        )
-        if aspect := self.source.sample_aspect_ratio:
-            context.sample_aspect_ratio = 1 / aspect if self.turned else aspect
-
-    def _write(self, packets: list[Any]) -> None:
-        for packet in packets:
-            packet.duration = self.durations.pop(packet.pts, 0)
-        self.writer.mux(packets)
-        for packet in self.sound_packets:  # held back until now, since the header needs the picture's size
-            stream, copied = self.sounds[packet.stream.index]
-            if not copied:
-                self.writer.mux([out for frame in packet.decode() for out in stream.encode(frame)])
-            elif packet.size:
-                packet.stream = stream
-                self.writer.mux(packet)
-        self.sound_packets.clear()
-
-    def _decode(self) -> Frames:
-        period, packets, time, end = round(1 / (self.rate * self.source.time_base)), 0, None, 0.0
-        for packet in self.reader.demux(self.source, *self.reader.streams.audio):
+    def frames(self) -> Frames:
+        """Every frame. A file that ends before it should is refused when that is reached."""
+        timeline, container = self.timeline, self._container
+        period, packets, end = round(1 / (timeline.rate * timeline.tick)), 0, 0.0
+        for packet in container.demux(self.stream, *container.streams.audio):
             require(not packet.is_corrupt, "damaged or truncated")
             end = max(end, float(((packet.pts or 0) + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index in self.sounds:
-                self.sound_packets.append(packet)
+            if packet.stream.index != self.stream.index:
                 continue
             packets += packet.size > 0
             for frame in packet.decode():
-                in_order = frame.pts is not None and (time is None or frame.pts > time)
-                time = frame.pts if in_order else 0 if time is None else time + period
-                self.times.append(time)
-                self.durations[time] = frame.duration or period
-                self.turned = frame.rotation % 180 != 0
-                size = {"width": self.source.codec_context.width, "height": self.source.codec_context.height}
-                yield np.rot90(frame.to_ndarray(format="rgb24", **size), round(frame.rotation / 90))
-        require(time is not None, "it has no frames")
+                last = timeline.starts[-1] if timeline.starts else None
+                in_order = frame.pts is not None and (last is None or frame.pts > last)
+                timeline.starts.append(frame.pts if in_order else 0 if last is None else last + period)
+                timeline.last_length = frame.duration or period
+                yield self._upright(frame)
+        require(timeline.starts, "it has no frames")
         # MP4 states its number of frames, and Matroska its duration.
-        if "mp4" in self.reader.format.name:
-            require(
-                packets >= self.source.frames or end >= self.reader.duration / 1e6,
-                f"truncated: {packets} of {self.source.frames} frames",
+        if "mp4" in container.format.name:
+            whole = packets >= self.stream.frames or end >= container.duration / 1e6
+            require(whole, f"truncated: {packets} of {self.stream.frames} frames")
+        elif "matroska" in container.format.name and len(container.streams) == 1 + len(
+            container.streams.audio
+        ):
+            require(end + 1 >= (container.duration or 0) / 1e6, f"truncated after {end:.1f} s")
+
+    def index(self) -> list[int]:
+        """Each frame's time stamp, found without decoding. Containers' own frame counts can be wrong."""
+        packets = (p for p in self._container.demux(self.stream) if p.size and not p.is_discard)
+        return sorted((packet.dts or 0) if packet.pts is None else packet.pts for packet in packets)
+
+    def frame_at(self, stamp: int) -> np.ndarray:
+        """The frame with one of `index`'s stamps, decoded from the key frame before it."""
+        self._container.seek(stamp, stream=self.stream)
+        frame = None
+        for frame in self._container.decode(self.stream):
+            if (frame.pts or 0) >= stamp:
+                break
+        require(frame is not None, "damaged or truncated")
+        return self._upright(frame)
+
+    def _upright(self, frame: Any) -> np.ndarray:
+        turns, context = round(frame.rotation / 90), self.stream.codec_context
+        self.aspect = (self.stream.sample_aspect_ratio or Fraction(1)) ** (-1 if turns % 2 else 1)
+        return np.rot90(frame.to_ndarray(format="rgb24", width=context.width, height=context.height), turns)
+
+
+@contextlib.contextmanager
+def open(path: Path) -> Iterator[Video]:
+    """Opens a video. Any fault within the block is reported with the file's name."""
+    av = _pyav(path)
+    try:
+        with _container(path) as container:
+            yield Video(container)
+    except av.FFmpegError as error:
+        raise UserError(f"{path}: damaged, truncated or not a video ({error.strerror})") from error
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def check_name(destination: Path) -> None:
+    """Refuses a name that no video can be written under."""
+    fits = destination.suffix.lower() in WRITABLE
+    require(fits, f"{destination}: a video's name must end in one of {', '.join(WRITABLE)}")
+
+
+def write(
+    destination: Path,
+    frames: Iterable[np.ndarray],
+    timeline: Timeline,
+    *,
+    sound: Path | None = None,
+    like: Video | None = None,
+) -> None:
+    """Writes uint8 RGB frames atomically, with one video's sound and another's colours and aspect."""
+    av = _pyav(destination)
+    check_name(destination)
+    with (
+        files.atomic(destination) as temporary,
+        av.open(str(temporary.resolve()), "w") as writer,
+        _container(sound) if sound else contextlib.nullcontext() as reader,
+    ):
+        # No B-frames: with them, MP4 misstates the length of a video whose rate varies.
+        codec, options = (
+            ("libvpx-vp9", {"crf": "24", "b": "0"})
+            if writer.format.name == "webm"
+            else ("libx264", {"crf": "17", "preset": "veryfast", "bf": "0"})
+        )
+        stream = writer.add_stream(codec, timeline.rate, options)
+        stream.time_base = stream.codec_context.time_base = timeline.tick
+        soundtrack = _Soundtrack(reader, writer)
+        pending: collections.deque[int] = collections.deque()
+
+        def mux(packets: Sequence[Any]) -> None:
+            for packet in packets:
+                start, *following = timeline.starts[(i := pending.popleft()) : i + 2]
+                packet.duration = following[0] - start if following else timeline.last_length
+                writer.mux(packet)
+                soundtrack.copy(until=start * timeline.tick)
+
+        for count, pixels in enumerate(frames):
+            if count == 0:
+                _configure(stream.codec_context, *pixels.shape[:2], like)
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24").reformat(
+                format=stream.codec_context.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG"
             )
-        elif "matroska" in self.reader.format.name and len(self.reader.streams) == 1 + len(self.sounds):
-            require(end + 1 >= (self.reader.duration or 0) / 1e6, f"truncated after {end:.1f} s")
+            frame.pts, frame.time_base = timeline.starts[count], timeline.tick
+            pending.append(count)
+            mux(stream.encode(frame))
+        mux(stream.encode())
+        soundtrack.finish()
+
+
+def transform(source: Path, destination: Path, function: Callable[[Frames], Frames]) -> None:
+    """Writes the video whose frames are `function` of the source's, one out for one in."""
+    with open(source) as video:
+        write(destination, function(video.frames()), video.timeline, sound=source, like=video)
+
+
+def _pyav(path: Path) -> Any:
+    try:
+        import av
+    except ImportError as error:
+        raise UserError(f"{path}: video needs PyAV; install ganjax with its `video` extra") from error
+    return av
+
+
+def _container(path: Path) -> Any:
+    return _pyav(path).open(str(path.resolve()), container_options={"format_whitelist": _CONTAINERS})
+
+
+def _configure(context: Any, height: int, width: int, like: Video | None) -> None:
+    context.height, context.width, context.colorspace = height, width, _BT709
+    context.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"
+    if like:
+        source = like.stream.codec_context
+        context.color_primaries, context.color_trc = source.color_primaries, source.color_trc
+        context.sample_aspect_ratio = like.aspect
+
+
+class _Soundtrack:
+    """Copies a file's sound as it is if the new container takes it, and otherwise encodes it again."""
+
+    def __init__(self, reader: Any, writer: Any) -> None:
+        self._writer, sources = writer, reader.streams.audio if reader else ()
+        self._streams = {source.index: self._stream_for(source) for source in sources}
+        self._packets = reader.demux(*sources) if sources else iter(())
+
+    def _stream_for(self, source: Any) -> tuple[Any, bool]:
+        webm, context = self._writer.format.name == "webm", source.codec_context
+        if context.codec.canonical_name in (("opus", "vorbis") if webm else ("aac", "mp3", "ac3")):
+            return self._writer.add_stream_from_template(source), True
+        layout = "mono" if context.channels == 1 else "stereo"
+        return self._writer.add_stream("libopus" if webm else "aac", 48000, layout=layout), False
+
+    def copy(self, until: Fraction | None) -> None:
+        """Copies up to a time in seconds, and one packet more."""
+        for packet in self._packets:
+            (stream, as_it_is), time = (
+                self._streams[packet.stream.index],
+                (packet.pts or 0) * packet.time_base,
+            )
+            if not as_it_is:
+                self._writer.mux([out for frame in packet.decode() for out in stream.encode(frame)])
+            elif packet.size:
+                packet.stream = stream
+                self._writer.mux(packet)
+            if until is not None and time >= until:
+                return
+
+    def finish(self) -> None:
+        self.copy(until=None)
+        for stream, as_it_is in self._streams.values():
+            self._writer.mux([] if as_it_is else stream.encode())

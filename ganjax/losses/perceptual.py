@@ -48,11 +48,15 @@ class Perceptual:
         if self.network == "none":
             return jnp.zeros(())
         distance = {"l1": pixel.l1, "l2": pixel.l2}[self.distance]
-        ours, theirs = (backbones.features(self.network, frozen, _as_rgb(x)) for x in (a, b))
+        ours, theirs = (self.features(frozen, _as_rgb(x)) for x in (a, b))
         terms = [
             weight * distance(x, y) for weight, x, y in zip(self.levels, ours, theirs, strict=True) if weight
         ]
         return jnp.stack(terms).sum()
+
+    def features(self, frozen: PyTree, rgb: jax.Array) -> list[jax.Array]:
+        """What is compared at each of the five levels."""
+        return backbones.features(self.network, frozen, rgb)
 
 
 def _as_rgb(x: jax.Array) -> jax.Array:

@@ -63,6 +63,21 @@ def default(*, precise_data: bool) -> Compute:
     return _chosen.value or Compute.choose(precise_data=precise_data)
 
 
+def exact(x: jax.Array) -> str | None:
+    """The `precision` for products of `x`. By default, accelerators drop 13 bits or more of a float32."""
+    return "highest" if x.dtype == "float32" else None
+
+
+def once(function: Callable[..., Any], *args: Any) -> Any:
+    """Compiles and runs a function that is called only once, such as an initialiser.
+
+    On a CPU, LLVM would spend a second optimising each array's random draw.
+    """
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(args))
+    quick = jax.default_backend() == "cpu" and not traced
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0} if quick else None)(*args)
+
+
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit` with this machine's tuned compiler options, chosen at the first call."""
 

@@ -87,16 +87,16 @@ class StageRun:
         return self._published
 
     def _first_state(self, start: Model | None) -> State:
-        def init(arrays: PyTree) -> State:
-            key = jax.random.fold_in(jax.random.key(self.recipe.seed), zlib.crc32(self.stage.name.encode()))
+        def init(key: jax.Array, arrays: PyTree) -> State:
             state = self.stage.method.init(key, self.data.train, start and start.replace(**arrays))
             return state.replace(horizon=jnp.int32(self.horizon))
 
-        arrays = start and start.arrays
+        key = jax.random.fold_in(jax.random.key(self.recipe.seed), zlib.crc32(self.stage.name.encode()))
+        inputs = key, start and start.arrays
         if not self._done:
-            return self._devices.create(init, arrays)
+            return self._devices.create(init, *inputs)
         log.info("%s: resuming after step %d of %d", self.stage.name, self._done, self.steps)
-        return self.checkpoints.restore(self._done, jax.eval_shape(init, arrays), self._devices.sharding)
+        return self.checkpoints.restore(self._done, jax.eval_shape(init, *inputs), self._devices.sharding)
 
     def _loop(self, signal_received: Callable[[], int]) -> None:
         settings = self.recipe.run

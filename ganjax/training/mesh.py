@@ -49,13 +49,13 @@ class DataParallel:
         tree = jax.device_get(tree) if self.mesh.is_multi_process else jax.device_put(tree, self.replicated)
         return jax.jit(lambda t: jax.tree.map(jnp.copy, t), out_shardings=self.replicated)(tree)
 
-    def create(self, make: Callable[[PyTree], State], arrays: PyTree) -> State:
-        """The state `make(arrays)` on the mesh. A sharded one is made in its shards."""
+    def create(self, make: Callable[..., State], *inputs: PyTree) -> State:
+        """The state `make(*inputs)` on the mesh. A sharded one is made in its shards."""
         if not self.shard:
-            return self.replicate(make(arrays))
-        shardings = jax.tree.map(self.sharding, jax.eval_shape(make, arrays))
-        copied = jax.jit(lambda x: jax.tree.map(jnp.copy, make(x)), out_shardings=shardings)
-        return copied(jax.device_get(arrays))
+            return self.replicate(make(*inputs))
+        shardings = jax.tree.map(self.sharding, jax.eval_shape(make, *inputs))
+        copied = jax.jit(lambda *x: jax.tree.map(jnp.copy, make(*x)), out_shardings=shardings)
+        return copied(*jax.device_get(inputs))
 
     def gather(self, tree: PyTree) -> PyTree:
         """The tree, whole, for this process to use alone. All processes must call this together."""

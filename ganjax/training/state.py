@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from ganjax.nn import compute
 from ganjax.types import Params, PyTree
 
 
@@ -24,7 +25,7 @@ class Network(struct.PyTreeNode):
     @classmethod
     def create(cls, module: nn.Module, key: jax.Array, *example: Any) -> Self:
         """A freshly initialised network. `Adam.attach` makes it trainable."""
-        variables = dict(jax.jit(module.init)(key, *example))
+        variables = dict(compute.once(module.init, key, *example))
         return cls(module, variables.pop("params"), variables)
 
     def __call__(self, params: Params, *inputs: Any) -> Any:

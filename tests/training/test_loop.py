@@ -229,7 +229,7 @@ def test_a_stage_stops_when_its_score_has_not_improved_and_stays_stopped(tmp_pat
 def test_a_sharded_state_stays_split_over_the_devices(monkeypatch):
     monkeypatch.setattr(mesh, "SMALLEST_SHARDED", 1)
     devices, method = mesh.DataParallel.over(jax.devices()[:2], shard=True), Regression()
-    state = devices.create(lambda _: method.init(jax.random.key(0), Points(), None), None)
+    state = devices.create(lambda key: method.init(key, Points(), None), jax.random.key(0))
     state, _ = devices.compile(method, Compute.choose())(
         state, devices.split(batch_at(Points(), 0, 0, 8)), None
     )

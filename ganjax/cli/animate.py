@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import tyro
+
+import ganjax
+
+
+def animate(
+    model: str,
+    /,
+    source: Path,
+    driving: Path,
+    out: Path,
+    absolute: bool = False,
+    start: int | None = None,
+    movement: float = 1.0,
+    adapt_scale: bool = False,
+    yaw: float | None = None,
+    pitch: float | None = None,
+    roll: float | None = None,
+    save_keypoints: Path | None = None,
+) -> None:
+    """Moves a picture as a video moves. Animate only people who have agreed to it.
+
+    Args:
+        model: A run folder, a .safetensors file, or a .pth.tar checkpoint of the PyTorch port.
+        source: The picture. Its middle square is used.
+        driving: A video, a folder of frames, a strip of frames, or keypoints saved earlier.
+        out: The video to write, with the driver's timing and sound.
+        absolute: Takes the driver's pose, and not only its changes.
+        start: The driver's frame that stands for the source. By default, the one most like it.
+        movement: Scales the motion.
+        adapt_scale: Also scales it by the size of the source's keypoints over the driver's.
+        yaw: Holds this angle, in degrees. Models are best within 45.
+        pitch: Likewise, within 20.
+        roll: Likewise, within 20.
+        save_keypoints: An .npz file for the driver's motion, to give as --driving later.
+    """
+    transfer = {"relative": not absolute, "start": start, "movement": movement, "adapt_scale": adapt_scale}
+    view = {"yaw": yaw, "pitch": pitch, "roll": roll}
+    ganjax.facevid.animate_file(
+        ganjax.load(model), source, driving, out, save_keypoints=save_keypoints, **transfer, **view
+    )
+    print(out)
+
+
+def main(args: list[str]) -> None:
+    tyro.cli(animate, args=args, prog="ganjax animate")

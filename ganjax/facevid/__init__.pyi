@@ -1,0 +1,16 @@
+from .animation import Transfer as Transfer
+from .animation import animate as animate
+from .animation import track as track
+from .detectors import Canonical as Canonical
+from .detectors import Estimator as Estimator
+from .discriminator import Discriminator as Discriminator
+from .evaluation import evaluate as evaluate
+from .files import animate_file as animate_file
+from .generator import Generator as Generator
+from .geometry import Geometry as Geometry
+from .geometry import Pose as Pose
+from .method import FaceVid as FaceVid
+from .model import Animator as Animator
+from .model import Networks as Networks
+from .motion import DenseMotion as DenseMotion
+from .task import Animation as Animation

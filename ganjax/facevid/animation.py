@@ -1,0 +1,159 @@
+"""Animating a picture: a driver's motion, how it is carried over, and the frames that result."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError
+
+from ganjax.data import clips
+from ganjax.data.source import prefetch
+from ganjax.facevid.geometry import ANGLES, Geometry, Pose
+from ganjax.facevid.model import Animator
+from ganjax.io import images
+from ganjax.nn import compute
+from ganjax.types import UserError, require
+from ganjax.weights import Model
+
+
+@dataclasses.dataclass(frozen=True)
+class Transfer:
+    """How a driver's motion is carried over to the source."""
+
+    relative: bool = True
+    """Moves the source as the driver moves from its starting frame. Otherwise it takes the driver's pose."""
+    start: int | None = None
+    """The number of that frame. None for the one that is most like the source."""
+    movement: float = 1.0
+    """Scales relative motion."""
+    adapt_scale: bool = False
+    """Also scales it by the size of the source's keypoints' hull over that of the starting frame's."""
+    yaw: float | None = None
+    """Free view: holds this angle at so many degrees."""
+    pitch: float | None = None
+    roll: float | None = None
+
+    def __post_init__(self) -> None:
+        unused = not self.relative and (self.start is not None or self.movement != 1 or self.adapt_scale)
+        require(not unused, "start, movement and adapt_scale apply only to relative motion")
+        require(np.isfinite(self.movement), f"movement must be a number, not {self.movement}")
+        for name, angle in self.held.items():
+            require(abs(angle) <= 90, f"{name} must be from -90 to 90 degrees, not {angle}")
+
+    @property
+    def held(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in ANGLES if getattr(self, name) is not None}
+
+    def check(self, model: Animator) -> None:
+        require(
+            model.posed or not self.held,
+            "free view needs a model trained with head poses; nothing ties this one's angles to real ones",
+        )
+
+    def keypoints(self, geometry: Geometry, canonical: Any, own: Pose, driver: Pose) -> np.ndarray:
+        """(frames, keypoints, 3): where the keypoints of a source with this shape and pose go."""
+
+        def place(pose: Pose, **angles: Any) -> np.ndarray:
+            turned = np.array(pose.angles)
+            for name, value in angles.items():
+                turned[:, ANGLES.index(name)] = value
+            return np.asarray(jax.jit(geometry.place)(canonical, pose._replace(angles=turned)))
+
+        viewed = place(driver, **self.held)
+        if not self.relative:
+            return viewed
+        # The driver's change in a held angle is left out, and the turn to the asked one is added unscaled.
+        source = place(own)[0]
+        moving = place(driver, **{name: own.angles[0, ANGLES.index(name)] for name in self.held})
+        start = _most_like(source, moving) if self.start is None else self.start
+        require(0 <= start < len(moving), f"start must be from 0 to {len(moving) - 1}, not {start}")
+        scale = self.movement * (_size_ratio(source, moving[start], geometry) if self.adapt_scale else 1)
+        return source + scale * (moving - moving[start]) + (viewed - moving)
+
+
+def _most_like(source: np.ndarray, frames: np.ndarray) -> int:
+    """The frame whose keypoints lie closest to the source's, wherever the head is in the picture."""
+    gaps = frames - source
+    return int(((gaps - gaps.mean(1, keepdims=True)) ** 2).sum((1, 2)).argmin())
+
+
+def _size_ratio(a: np.ndarray, b: np.ndarray, geometry: Geometry) -> float:
+    """Upstream takes the square root of the volumes' ratio, though lengths go with its cube root."""
+    try:
+        return (ConvexHull(a).volume / ConvexHull(b).volume) ** (
+            1 / 3 if geometry.convention == "exact" else 1 / 2
+        )
+    except QhullError as error:
+        raise UserError("adapt_scale needs keypoints that span a volume, and this model's do not") from error
+
+
+def prepare(model: Model) -> Animator:
+    if not isinstance(model, Animator):
+        raise UserError(f"a {model.kind} model cannot animate")
+    return model
+
+
+def batch_size(side: int) -> int:
+    """Frames at once: enough to fill an accelerator, or to keep a CPU's caches warm."""
+    pixels = 1 << 15 if compute.current().platform == "cpu" else 1 << 20
+    return int(np.clip(pixels // side**2, 1, 8 if compute.current().platform == "cpu" else 64))
+
+
+def batches(items: Iterable[np.ndarray], side: int) -> Iterator[tuple[np.ndarray, int]]:
+    """Stacks of one size, gathered in the background, with the number in each that are not padding."""
+    remaining, size = iter(items), batch_size(side)
+
+    def gather(_: int) -> list[np.ndarray]:
+        return list(itertools.islice(remaining, size))
+
+    for batch in itertools.takewhile(len, prefetch(gather, itertools.count(), ahead=1)):
+        yield np.stack(batch + batch[-1:] * (size - len(batch))), len(batch)
+
+
+def to_bytes(pictures: Any) -> np.ndarray:
+    return np.asarray(_to_bytes(pictures))
+
+
+_to_bytes = jax.jit(lambda x: (255 * x.clip(0, 1)).round().astype(np.uint8))
+
+
+def track(model: Model, frames: Iterable[np.ndarray]) -> Pose:
+    """The pose and expression in each frame. Frames of any size are cropped and scaled to the model's."""
+    model = prepare(model)
+    squares = (clips.square(images.from_array(frame), model.size) for frame in frames)
+    found = [
+        [np.array(x)[:count] for x in model.pose(batch)] for batch, count in batches(squares, model.size)
+    ]
+    require(found, "there are no driving frames")
+    return Pose(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def frames(model: Animator, source: images.Picture, driver: Pose, transfer: Transfer) -> Iterator[np.ndarray]:
+    """The animated frames, streamed. The source's appearance is worked out once."""
+    transfer.check(model)
+    found, geometry = driver.expression.shape[1], model.networks.geometry
+    require(
+        found == geometry.keypoints, f"the motion has {found} keypoints, but the model {geometry.keypoints}"
+    )
+    appearance, canonical, own = model.look(clips.square(source, model.size)[None])
+    before = jax.jit(geometry.place)(canonical, own)
+    after = transfer.keypoints(geometry, canonical, jax.device_get(own), driver)
+    # The device works on one batch while the one before is being encoded.
+    started = ((_to_bytes(model.render(appearance, before, x)[0]), n) for x, n in batches(after, model.size))
+    for (done, count), _ in itertools.pairwise(itertools.chain(started, [(None, 0)])):
+        yield from np.asarray(done)[:count]
+
+
+def animate(
+    model: Model, source: np.ndarray, driving: Iterable[np.ndarray] | Pose, **transfer: Any
+) -> np.ndarray:
+    """(frames, size, size, 3) uint8: the source, moved as in the driving frames or in `track`'s result.
+
+    The options are `Transfer`'s fields, such as `relative=False` or `yaw=30`.
+    """
+    how, model = Transfer(**transfer), prepare(model)
+    driver = driving if isinstance(driving, Pose) else track(model, driving)
+    return np.stack(list(frames(model, images.from_array(source), driver, how)))

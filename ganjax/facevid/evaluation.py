@@ -1,0 +1,66 @@
+"""The usual protocol: each clip is rebuilt from its first frame, in the pose of each later one."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from ganjax.data import clips, datasets
+from ganjax.data.clips import Clip
+from ganjax.data.datasets import Split
+from ganjax.facevid import heads
+from ganjax.facevid.animation import batches, to_bytes
+from ganjax.facevid.model import Animator
+from ganjax.metrics import fidelity
+from ganjax.types import PathLike
+
+
+def open_clips(spec: PathLike, size: int) -> dict[Split, list[Clip]]:
+    """The clips of a folder, or the built-in heads, by part."""
+    return heads.clips(size) if datasets.is_built_in(spec, heads.NAME) else clips.open(spec, size)
+
+
+def evaluate(model: Animator, data: PathLike, *, split: Split | None = None) -> dict[str, Any]:
+    """Scores on the data's test part if it has one, or else on its validation part or all of it."""
+    return score(
+        model, datasets.choose(open_clips(data, model.size), data, [split] if split else datasets.FOR_SCORING)
+    )
+
+
+def score(model: Animator, found: Sequence[Clip]) -> dict[str, Any]:
+    """Means over each clip's frames and then over clips, for values from 0 to 1.
+
+    `copy_*` are those of repeating the first frame. `pose_error` is the three angles' mean, in degrees.
+    """
+    each = [_means(list(_frame_scores(model, clip))) for clip in tqdm(found, "scoring", leave=False, delay=2)]
+    return _means(each) | {"clips": len(found)}
+
+
+def _frame_scores(model: Animator, clip: Clip) -> Iterator[dict[str, float]]:
+    frames, place, number = iter(clip.frames()), model.networks.geometry.place, itertools.count(1)
+    first = next(frames)
+    appearance, canonical, pose = model.look(first[None])
+    source = jax.jit(place)(canonical, pose)
+    for batch, count in batches(frames, model.size):
+        poses = model.pose(batch)
+        rebuilt = to_bytes(model.render(appearance, source, jax.jit(place)(canonical, poses))[0])
+        for truth, output, angles in zip(batch[:count], rebuilt, np.asarray(poses.angles), strict=False):
+            scores = _compare(output, truth) | {f"copy_{k}": v for k, v in _compare(first, truth).items()}
+            if clip.poses is not None and model.posed:
+                scores["pose_error"] = float(abs(angles - clip.poses[next(number)]).mean())
+            yield scores
+
+
+def _compare(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
+    a, b = a / 255, b / 255
+    ssim = float(np.mean([fidelity.ssim(a[..., c], b[..., c], 1) for c in range(3)]))
+    return {"l1": float(abs(a - b).mean()), "psnr": fidelity.psnr(((a - b) ** 2).mean(), 1), "ssim": ssim}
+
+
+def _means(rows: Sequence[dict[str, float]]) -> dict[str, Any]:
+    return {
+        name: float(np.mean([row[name] for row in rows])) for name in rows[0] if all(name in r for r in rows)
+    }

@@ -1,0 +1,97 @@
+"""Animation from files to a file, and motion saved as keypoints."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ganjax.data import arrays, clips
+from ganjax.facevid import animation
+from ganjax.facevid.geometry import Pose
+from ganjax.facevid.model import Animator
+from ganjax.io import files, images, video
+from ganjax.io.video import Timeline
+from ganjax.types import PathLike, UserError, require
+from ganjax.weights import Model
+
+FORMAT_VERSION = 1
+
+
+def animate_file(
+    model: Model,
+    source: PathLike,
+    driving: PathLike,
+    out: PathLike,
+    *,
+    save_keypoints: PathLike | None = None,
+    **transfer: Any,
+) -> None:
+    """Writes a video of the source picture, with the driver's motion, timing and sound.
+
+    Args:
+        driving: a video, a folder of frames, a strip of frames, or an .npz file from `save_keypoints`.
+        transfer: `Transfer`'s fields.
+    """
+    how, model = animation.Transfer(**transfer), animation.prepare(model)
+    source, driving, out = (Path(path).expanduser() for path in (source, driving, out))
+    outputs = [out, *([Path(save_keypoints).expanduser()] if save_keypoints else [])]
+    for path in outputs:
+        require(
+            path.resolve() not in (source.resolve(), driving.resolve()), f"{path} would overwrite an input"
+        )
+    require(all(p.suffix == ".npz" for p in outputs[1:]), f"{outputs[-1]}: the name must end in .npz")
+    require(driving.exists(), f"{driving}: no such file or folder")
+    video.check_name(out)
+    how.check(model)
+    picture = images.read(source)
+    require(picture.is_photo, f"{source} is not an 8-bit or 16-bit picture")
+
+    poses, timeline = _motion(model, driving)
+    for path in outputs[1:]:
+        save_motion(path, poses, timeline)
+    drawn = tqdm(
+        animation.frames(model, picture, poses, how), "animating", len(timeline.starts), unit="frame", delay=1
+    )
+    video.write(out, drawn, timeline, sound=driving if video.is_video(driving) else None)
+
+
+def _motion(model: Animator, driving: Path) -> tuple[Pose, Timeline]:
+    if driving.suffix.lower() == ".npz":
+        return load_motion(driving)
+    if not video.is_video(driving):
+        clip = clips.open_frames(driving, model.size)
+        return animation.track(model, clip.frames()), Timeline.steady(clip.count)
+    with video.open(driving) as opened:
+        frames = tqdm(clips.video_frames(opened, model.size), "tracking", unit="frame", delay=1, leave=False)
+        return animation.track(model, frames), opened.timeline
+
+
+def save_motion(path: PathLike, poses: Pose, timeline: Timeline) -> None:
+    """Writes each frame's pose, expression and time as an .npz file."""
+    timing = {
+        "ticks": [*timeline.starts, timeline.starts[-1] + timeline.last_length],
+        "tick": timeline.tick.as_integer_ratio(),
+        "rate": timeline.rate.as_integer_ratio(),
+    }
+    with files.atomic(path) as temporary:
+        np.savez(temporary, format_version=FORMAT_VERSION, **poses._asdict(), **timing)  # type: ignore[arg-type]
+
+
+def load_motion(path: PathLike) -> tuple[Pose, Timeline]:
+    """What `save_motion` wrote."""
+    found = arrays.open(path)
+    try:
+        require(found["format_version"] == FORMAT_VERSION, "its format is newer; upgrade ganjax to open it")
+        poses, ticks = Pose(*(np.array(found[name], np.float32) for name in Pose._fields)), found["ticks"]
+        count = len(ticks) - 1
+        shapes = poses.angles.shape, poses.translation.shape, poses.expression.shape[::2]
+        require(count and shapes == ((count, 3),) * 3, "its arrays do not have the same number of frames")
+        require(all(np.isfinite(x).all() for x in poses), "some of its numbers are not finite")
+        rate, tick = (Fraction(*found[name].tolist()) for name in ("rate", "tick"))
+        require(ticks.dtype.kind == "i" and min(rate, tick, *np.diff(ticks)) > 0, "its times do not increase")
+    except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UserError(f"{path} is not a file of saved keypoints: {cause}") from error
+    return poses, Timeline(rate, tick, ticks[:-1].tolist(), int(ticks[-1] - ticks[-2]))

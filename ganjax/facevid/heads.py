@@ -1,0 +1,82 @@
+"""Ray-traced cartoon heads whose pose is known: the built-in data set `heads`."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ganjax.data.clips import Clip
+from ganjax.data.datasets import Split
+from ganjax.facevid.geometry import Geometry
+from ganjax.nn import warp
+
+NAME = "heads"
+PARTS: dict[Split, tuple[int, int]] = {"train": (768, 6), "validation": (24, 8), "test": (48, 8)}
+"""How many heads each part has, and how many frames of each."""
+LIMITS = np.float32([45, 25, 20])
+"""The largest yaw, pitch and roll."""
+TRAITS = 20
+
+
+def clips(size: int) -> dict[Split, list[Clip]]:
+    """The same heads at any size. No head is in two parts."""
+    found: dict[Split, list[Clip]] = {}
+    for seed, (part, (count, length)) in enumerate(PARTS.items()):
+        rng, found[part] = np.random.RandomState(seed), []
+        for i in range(count):
+            traits, angles = rng.rand(TRAITS), np.float32(rng.uniform(-1, 1, (length, 3)) * LIMITS)
+            frames = render(size, traits, angles, rng.uniform(-0.1, 0.1, (length, 2)), rng.rand(length))
+            found[part].append(Clip.of(f"{part}/{i}", np.asarray(frames), poses=angles))
+    return found
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def render(
+    size: int, traits: jax.Array, angles: jax.Array, shifts: jax.Array, mouths: jax.Array
+) -> jax.Array:
+    """uint8 frames of a head with these traits (0 to 1), at each pose, (x, y) shift and mouth opening."""
+    fine = jax.vmap(functools.partial(_trace, 2 * size, traits))(angles, shifts, mouths)
+    smooth = fine.reshape(-1, size, 2, size, 2, 3).mean((2, 4))
+    return jnp.round(255 * jnp.clip(smooth, 0, 1)).astype(jnp.uint8)
+
+
+def _trace(size: int, traits: jax.Array, angles: jax.Array, shift: jax.Array, mouth: jax.Array) -> jax.Array:
+    """Rays run along z. The face looks at the camera, down the negative z axis."""
+    skin = (0.45 + 0.5 * traits[0]) * jnp.array([1, 0.72 + 0.15 * traits[1], 0.55 + 0.2 * traits[2]])
+    hair, iris, wall = 0.55 * traits[3:6], 0.5 * traits[6:9], 0.35 + 0.6 * traits[9:12]
+    radii = jnp.array([0.46, 0.6, 0.52]) + 0.12 * traits[12:15]
+    eye_gap, eye_height, fringe, nose, smile = traits[15:]
+    rotation, plane = Geometry().rotation(angles), warp.grid(*[warp.centres(size)] * 2)
+    x, y = jnp.moveaxis(plane - shift, -1, 0)
+    origin, direction = [x * rotation[0, i] + y * rotation[1, i] for i in range(3)], rotation[2]
+
+    solids = [
+        (jnp.zeros(3), radii),
+        (jnp.array([0, 0.08, -radii[2]]), jnp.array([0.08, 0.12, 0.1 + 0.08 * nose])),
+        *((jnp.array([side * radii[0], 0, 0.03]), jnp.array([0.08, 0.14, 0.08])) for side in (-1, 1)),
+    ]
+    depth, facing = jnp.full_like(x, jnp.inf), jnp.zeros_like(x)
+    for centre, axes in solids:
+        start, step = [(origin[i] - centre[i]) / axes[i] for i in range(3)], direction / axes
+        a, b = (step**2).sum(), sum(start[i] * step[i] for i in range(3))
+        room = b * b - a * (sum(s * s for s in start) - 1)
+        hit = jnp.where(room > 0, (-b - jnp.sqrt(abs(room))) / a, jnp.inf)
+        facing, depth = jnp.where(hit < depth, jnp.sqrt(abs(room) / a), facing), jnp.minimum(hit, depth)
+    u, v, w = ((origin[i] + depth * direction[i]) / radii[i] for i in range(3))
+
+    def oval(
+        across: float | jax.Array, down: float | jax.Array, wide: float, tall: jax.Array | float
+    ) -> jax.Array:
+        return (((abs(u) - across) / wide) ** 2 + ((v - down) / tall) ** 2 < 1) & (w < 0)
+
+    eye = 0.32 + 0.12 * eye_gap, -0.2 + 0.1 * eye_height
+    layers = [
+        (oval(*eye, 0.2, 0.11), jnp.ones(3)),
+        (oval(*eye, 0.1, 0.09), iris),
+        (oval(0, 0.52 - 0.4 * smile * u**2, 0.34, 0.04 + 0.13 * mouth), jnp.array([0.45, 0.05, 0.1])),
+        (v < -0.55 + 0.15 * fringe + 1.2 * jnp.maximum(w + 0.1, 0), hair),
+    ]
+    colour = functools.reduce(lambda c, layer: jnp.where(layer[0][..., None], layer[1], c), layers, skin)
+    shaded = colour * (0.55 + 0.45 * facing[..., None])
+    return jnp.where(jnp.isfinite(depth)[..., None], shaded, wall * (0.85 - 0.15 * plane[..., 1:]))

@@ -1,0 +1,160 @@
+import dataclasses
+import json
+import tracemalloc
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+import ganjax
+from ganjax.cli import main
+from ganjax.data import clips
+from ganjax.facevid import Geometry, Pose, Transfer, animate, animate_file, track
+from ganjax.io import images, video
+from tests.facevid.support import SIZE, random_model
+from tests.io.test_video import frames_of
+from tests.support import photo
+
+MODEL, RNG = random_model(), np.random.default_rng(0)
+DRIVER = np.stack([np.roll(photo(SIZE, SIZE), i, 1) * np.uint8(i % 3 + 1) for i in range(11)])
+CANONICAL = RNG.normal(size=(1, 5, 3)).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    MODEL.save("model.safetensors")
+    images.write("face.png", images.Picture(photo(20, 30)))
+    images.write("strip.png", images.Picture(np.hstack(DRIVER)))
+
+
+def poses(*rows):
+    """Each row is yaw, pitch, roll and a shift along x."""
+    rows = np.float32(rows)
+    return Pose(rows[:, :3], rows[:, 3:] * np.float32([1, 0, 0]), np.zeros((len(rows), 5, 3), np.float32))
+
+
+def placed(*rows):
+    return np.asarray(Geometry(5).place(CANONICAL, poses(*rows)))
+
+
+def moved(own, *driver, **transfer):
+    return Transfer(**transfer).keypoints(Geometry(5), CANONICAL, poses(own), poses(*driver))
+
+
+def test_motion_is_absolute_or_relative_to_the_frame_most_like_the_source():
+    own, driver = (10, 0, 0, 0), [(40, 5, 0, 0.5), (10, 0, 0, 0.5), (10, 0, 0, 0.7)]
+    np.testing.assert_allclose(moved(own, *driver, relative=False), placed(*driver), atol=1e-6)
+    np.testing.assert_allclose(moved(own, *driver), placed((40, 5, 0, 0), own, (10, 0, 0, 0.2)), atol=1e-6)
+    np.testing.assert_allclose(moved(own, *driver, start=0)[:1], placed(own), atol=1e-6)
+    np.testing.assert_allclose(moved(own, *driver, movement=2)[2:], placed((10, 0, 0, 0.4)), atol=1e-6)
+
+
+@pytest.mark.parametrize("transfer", [{"relative": False}, {"start": 0}, {"start": 0, "movement": 3}])
+def test_free_view_holds_the_asked_angle(transfer):
+    got = moved((10, 5, 0, 0), (40, 5, 0, 0), (-30, 5, 0, 0), yaw=25, **transfer)
+    np.testing.assert_allclose(got, placed((25, 5, 0, 0), (25, 5, 0, 0)), atol=1e-5)
+
+
+def test_adapting_scales_by_length_and_not_by_volume():
+    driver = poses((0, 0, 0, 0), (0, 0, 0, 1))._replace(expression=CANONICAL.repeat(2, 0))  # twice as large
+    got = Transfer(start=0, adapt_scale=True).keypoints(Geometry(5), CANONICAL, poses((0, 0, 0, 0)), driver)
+    np.testing.assert_allclose(got[1:], placed((0, 0, 0, 0.5)), atol=1e-5)
+
+
+def test_batched_frames_equal_those_made_one_by_one():
+    got = animate(MODEL, DRIVER[0], DRIVER, relative=False)
+    want = np.concatenate([MODEL(DRIVER[:1], frame[None]) for frame in DRIVER])
+    np.testing.assert_allclose(got, 255 * want, atol=0.51)
+    assert np.ptp(got, axis=0).max() > 3
+
+
+def test_a_wide_source_is_cropped_and_not_squashed():
+    wide = np.pad(DRIVER[0], ((0, 0), (9, 9), (0, 0)))
+    np.testing.assert_array_equal(
+        animate(MODEL, wide, DRIVER), animate(MODEL, DRIVER[0], track(MODEL, DRIVER))
+    )
+
+
+def test_awkward_videos_keep_their_timing_sound_and_rotation(data):
+    folder = data / "awkward/video"
+    for name, want in json.loads((folder / "expected.json").read_text()).items():
+        if "error" in want:
+            with pytest.raises(ganjax.UserError, match=f"{name}: .*truncated"):
+                animate_file(MODEL, "face.png", folder / name, "bad.mp4")
+            continue
+        animate_file(MODEL, "face.png", folder / name, "out.mp4", save_keypoints="motion.npz")
+        animate_file(MODEL, "face.png", "motion.npz", "replayed.mp4")
+        made = frames_of("out.mp4")
+        np.testing.assert_equal(frames_of("replayed.mp4"), made)
+        times = want.get("times", np.arange(12) / float(Fraction(want["rate"])))
+        np.testing.assert_allclose([time for time, _ in made], times, atol=1e-3)
+        with av.open("out.mp4") as reader:
+            assert reader.streams.video[0].average_rate == Fraction(want["rate"])
+            assert bool(reader.streams.audio) == want["has_audio"]
+
+        side = min(want["width"], want["height"])
+        clip, margin = (
+            clips.open_clip(folder / name, side),
+            (np.array([want["width"], want["height"]]) - side) // 2,
+        )
+        seen = [np.argwhere(f.mean(-1) > 0.8 * f.mean(-1).max()).mean(0)[::-1] for f in clip.frames()]
+        np.testing.assert_allclose((seen + margin)[2:9], want["centres"][2:9], atol=1)
+        np.testing.assert_array_equal(clip.pick([7, 2]), np.stack(list(clip.frames()))[[7, 2]])
+
+
+def test_a_long_driver_is_never_held_in_memory(tmp_path):
+    def peak(count):
+        frames = (np.full((96, 96, 3), i % 256, np.uint8) for i in range(count))
+        video.write(tmp_path / "in.mp4", frames, video.Timeline.steady(count))
+        tracemalloc.start()
+        animate_file(MODEL, "face.png", "in.mp4", "out.mp4")
+        return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+
+    peak(40)
+    assert peak(400)[0] - peak(40)[0] < 360 * 1000  # a frame is 27,648 bytes
+
+
+def test_the_command_takes_a_strip(capsys):
+    assert (
+        main(
+            [
+                "animate",
+                "model.safetensors",
+                "--source",
+                "face.png",
+                "--driving",
+                "strip.png",
+                "--out",
+                "a.mp4",
+            ]
+        )
+        == 0
+    )
+    assert capsys.readouterr().out == "a.mp4\n"
+    assert len(frames_of("a.mp4")) == len(DRIVER)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("unposed.safetensors --yaw 20", "free view needs"),
+        ("bicubic", "cannot animate"),
+        ("model.safetensors --start 11", "from 0 to 10"),
+        ("model.safetensors --absolute --movement 2", "only to relative"),
+        ("model.safetensors --out a.png", "must end in"),
+        ("model.safetensors --driving a.mp4", "overwrite"),
+        ("model.safetensors --driving face.png", "not a strip"),
+        ("model.safetensors --driving other.npz", "it lacks 'format_version'"),
+    ],
+)
+def test_mistakes_are_named(words, message, capsys):
+    dataclasses.replace(MODEL, posed=False).save("unposed.safetensors")
+    np.savez("other.npz", x=1)
+    model, *rest = words.split()
+    assert (
+        main(["animate", model, "--source", "face.png", "--driving", "strip.png", "--out", "a.mp4", *rest])
+        == 2
+    )
+    assert message in capsys.readouterr().err

@@ -1,0 +1,69 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+import ganjax
+from ganjax.facevid import Discriminator, FaceVid
+from ganjax.facevid.method import Weights
+from ganjax.io import images
+from tests.esrgan.test_contract import vgg19_shapes
+from tests.facevid.support import SIZE, TINY, noise, random_model
+from tests.support import logged
+from tests.training.contract import Contract, assert_lowers
+
+
+class TestFaceVid(Contract):
+    method = FaceVid(TINY, Discriminator(2, 2), loss=Weights(perceptual=0, pixel=10), scales=(1, 2))
+    data, start = noise(), random_model()
+
+
+def test_the_published_recipe_lowers_for_tpu_and_cuda():
+    recipe = ganjax.recipe(
+        "facevid", decoder="spade", generator__blocks=1, estimator__blocks=(1, 1, 1, 1), scales=(1,)
+    )
+    assert_lowers(recipe, noise(256), frozen={"perceptual": vgg19_shapes()})
+
+
+def test_it_learns_to_move_a_blob_and_its_pose(tmp_path):
+    """A bright blob slides sideways, and its place is labelled as yaw."""
+    rng, (y, x) = np.random.default_rng(0), np.indices((SIZE, SIZE)) - 7.5
+    for i in range(24):
+        shifts, part = rng.uniform(-4, 4, 8), tmp_path / "clips" / ("train" if i < 20 else "test")
+        blobs = np.hstack([np.exp(-((x - shift) ** 2 + y**2) / 12) for shift in shifts])[..., None]
+        images.write(part / f"{i}.png", images.Picture(np.uint8(30 + blobs * rng.uniform(120, 220, 3))))
+        (part / f"{i}.csv").write_text("yaw,pitch,roll\n" + "".join(f"{8 * shift},0,0\n" for shift in shifts))
+    networks = dataclasses.replace(TINY, estimator=ganjax.facevid.Estimator(8, (0,)))
+    settings = {
+        "networks": networks,
+        "size": SIZE,
+        "steps": 400,
+        "learning_rate": 0.02,
+        "jitter": 0,
+        "border": 1,
+    }
+    model = ganjax.fit(ganjax.recipe("facevid-demo", data=tmp_path / "clips", **settings), tmp_path / "run")
+
+    scores = ganjax.evaluate(ganjax.load(tmp_path / "run"), tmp_path / "clips")
+    assert (scores["clips"], model.posed) == (4, True)
+    assert scores["l1"] < 0.6 * scores["copy_l1"]
+    assert scores["psnr"] > scores["copy_psnr"]
+    assert scores["ssim"] > scores["copy_ssim"]
+    assert scores["pose_error"] < 0.4 * logged(tmp_path / "run")[0]["pose"] / 3
+    picture = images.read(tmp_path / "run/motion/pictures/motion_0000400.png").pixels
+    assert picture.shape == (2 * (SIZE + 1) - 1, (5 + 1 + 4) * (SIZE + 1) - 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("facevid", {"loss__perceptual": 0}, "needs labels beside the clips, or --hopenet"),
+        ("facevid-64", {"size": 40}, "multiple of 16"),
+        ("facevid-64", {"colour_map": "plaid"}, "plaid"),
+        ("facevid-finetune", {"loss__perceptual": 0}, "--init"),
+    ],
+)
+def test_mistakes_are_named(name, settings, message, tmp_path):
+    images.write(tmp_path / "strip.png", images.Picture(np.zeros((8, 16, 3), np.uint8)))
+    with pytest.raises(ganjax.UserError, match=message):
+        ganjax.fit(ganjax.recipe(name, data=tmp_path / "strip.png", **settings), tmp_path / "run")

@@ -1,0 +1,131 @@
+"""The checkpoint's layout. Outputs are compared with upstream's code by experiments/facevid_upstream.py."""
+
+import logging
+
+import jax
+import numpy as np
+import pytest
+
+import ganjax
+from ganjax import weights
+from ganjax.facevid import (
+    Animator,
+    Canonical,
+    DenseMotion,
+    Discriminator,
+    Estimator,
+    FaceVid,
+    Generator,
+    Geometry,
+    Networks,
+    upstream,
+)
+from tests.facevid.support import noise, random_model
+from tests.support import assert_same_bits
+
+SMALL = Networks(
+    Generator(2, 1, 3, 2, 1, motion=DenseMotion(2, 1, 2)),
+    Canonical(1, 1, 2),
+    Estimator(1),
+    Geometry(4, "upstream"),
+)
+
+
+def test_published_sizes():
+    def millions(tree):
+        sizes = [leaf.size for path, leaf in weights.flatten(tree).items() if path.endswith("kernel")]
+        return pytest.approx(sum(sizes) / 1e6, abs=0.06)
+
+    plain = Animator(networks=Networks(), size=256).shapes()
+    assert (millions(plain["canonical"]), millions(plain["estimator"])) == (41.9, 30.2)
+    for decoder, size in (("plain", 7.5), ("spade", 55.36)):
+        module, inputs = Networks(Generator(decoder=decoder)).examples(256)["generator"]
+        params = jax.eval_shape(module.init, jax.random.key(0), *inputs)["params"]
+        warp_head = [params["motion"], params["decode"].pop("flatten"), params["decode"].pop("mix")]
+        assert (millions(params["appearance"]), millions(warp_head), millions(params["decode"])) == (
+            0.83,
+            44.8,
+            size,
+        )
+
+
+@pytest.mark.parametrize(
+    ("network", "path", "name"),
+    [
+        ("generator", "appearance/down1/norm/var", "down_blocks.1.norm.running_var"),
+        ("generator", "motion/squeeze/norm/scale", "dense_motion_network.norm.weight"),
+        ("generator", "decode/spade_up1/skip_norm/hidden/bias", "decoder.up_1.norm_s.mlp_shared.0.bias"),
+        ("generator", "decode/spade3/conv0/kernel", "decoder.G_middle_3.conv_0.weight"),
+        ("canonical", "up2/kernel", "predictor.up_blocks.up2.conv.weight"),
+        ("estimator", "block2_0/skip/norm/mean", "block4.norm4.running_mean"),
+        ("estimator", "block2_5/conv3/norm/bias", "block5.b5_4.norm3.bias"),
+        ("estimator", "yaw/kernel", "fc_roll.weight"),
+        ("discriminator", "scale1/norm2_scale", "discs.1.down_blocks.2.norm.weight"),
+    ],
+)
+def test_names(network, path, name):
+    assert upstream.key(network, path, spade=network == "generator") == name
+
+
+def state_dict(network, variables):
+    found = {}
+    for path, array in weights.flatten({c: v for c, v in variables.items() if c != "spectral"}).items():
+        tensor = array.transpose(-1, -2, *range(array.ndim - 2)) if array.ndim > 1 else array
+        found[upstream.key(network, path.split("/", 1)[1])] = tensor
+    return found
+
+
+@pytest.fixture(scope="module")
+def checkpoint():
+    torch = pytest.importorskip("torch")
+    model = random_model(SMALL, 256)
+    found = {
+        theirs: state_dict(ours, {"params": model.params[ours], **model.variables[ours]})
+        for ours, theirs in upstream.NAMES.items()
+    }
+    found["kp_detector"]["down.weight"] = np.zeros((3, 1, 13, 13))
+    trained = [array for name, array in found["generator"].items() if "running" not in name]
+    found["optimizer_generator"] = {
+        "state": {i: {"exp_avg": -x, "exp_avg_sq": x * x} for i, x in enumerate(trained)}
+    }
+
+    def tensors(node):
+        return (
+            {k: tensors(v) for k, v in node.items()} if isinstance(node, dict) else torch.tensor(node.copy())
+        )
+
+    return model, tensors(found) | {"epoch": 3}, torch.save
+
+
+def test_a_checkpoint_starts_training_and_says_what_is_fresh(checkpoint, tmp_path, caplog):
+    model, content, save = checkpoint
+    save(content, tmp_path / "a.pth.tar")
+    loaded = ganjax.load(tmp_path / "a.pth.tar")
+    assert (loaded.networks, loaded.posed) == (SMALL, True)
+    assert_same_bits((loaded.params, loaded.variables), (model.params, model.variables))
+    with caplog.at_level(logging.INFO, "ganjax"):
+        state = FaceVid(None, Discriminator(1, 1)).init(jax.random.key(0), noise(256), loaded)
+    assert (
+        "the discriminator, the canonical's optimizer, the estimator's optimizer, the discriminator's"
+        in caplog.text
+    )
+    assert_same_bits(
+        state.networks["generator"].opt_state[1].mu, jax.tree.map(np.negative, model.params["generator"])
+    )
+
+
+@pytest.mark.parametrize(
+    ("network", "change", "message"),
+    [
+        ("kp_detector", "jacobian.weight", "jacobian.weight has no use"),
+        ("he_estimator", "fc_t.bias", "fc_t.bias is missing"),
+    ],
+)
+def test_a_checkpoint_that_does_not_fit_is_refused(checkpoint, network, change, message, tmp_path):
+    _, content, save = checkpoint
+    save(
+        content | {network: content[network] | {change: content["generator"]["first.conv.bias"]}},
+        tmp_path / "a.pth",
+    )
+    with pytest.raises(ganjax.UserError, match=message):
+        ganjax.load(tmp_path / "a.pth")
