@@ -26,7 +26,7 @@ class Clip:
     count: int
     frames: Callable[[], Iterable[np.ndarray]]
     """All of them, streamed."""
-    pick: Callable[[Sequence[int]], Sequence[np.ndarray]]
+    pick: Callable[[Sequence[int]], Iterable[np.ndarray]]
     """Some of them, without decoding the rest."""
     checksum: int = 0
     poses: np.ndarray | None = None
@@ -107,9 +107,7 @@ def _folder(path: Path, size: int) -> Clip:
 
 def _strip(path: Path, size: int) -> Clip:
     height, width, _ = images.read(path).pixels.shape
-    require(
-        _is_strip(height, width), f"{path} is {width}x{height}, not a strip of square frames side by side"
-    )
+    require(width % height == 0, f"{path} is {width}x{height}, not a strip of square frames side by side")
 
     def pick(indices: Iterable[int]) -> list[np.ndarray]:
         strip = images.read(path)
@@ -117,10 +115,6 @@ def _strip(path: Path, size: int) -> Clip:
         return [square(dataclasses.replace(strip, pixels=parts[i]), size) for i in indices]
 
     return Clip(str(path), width // height, lambda: pick(range(width // height)), pick, path.stat().st_size)
-
-
-def _is_strip(height: int, width: int) -> bool:
-    return width % height == 0 and width > height
 
 
 def _table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
@@ -168,7 +162,8 @@ def _find(root: Path) -> list[Path]:
         (found if video.is_video(path) else pictures.setdefault(path.parent, [])).append(path)
     with_videos = {path.parent for path in found}
     for folder, paths in pictures.items():
-        if _is_strip(*images.read(paths[0]).pixels.shape[:2]):
+        height, width, _ = images.read(paths[0]).pixels.shape
+        if width % height == 0 and width >= 3 * height:  # films are shot at 2:1
             found += paths
         elif folder not in with_videos:  # pictures beside videos are thumbnails
             found.append(folder)
@@ -223,7 +218,7 @@ class Pairs:
             [int(seed) % clip.count, int(i)] for clip, seed, i in zip(clips, seeds, drivers, strict=True)
         ]
         decode, rows = OnDemand(lambda i: clips[i].pick(pairs[i])), np.arange(len(clips))
-        batch = {"frames": np.array(list(map(decode.make, rows)) if self._kept else decode[rows])}
+        batch = {"frames": np.array(list(map(decode.make, rows.tolist())) if self._kept else decode[rows])}
         poses = [clip.poses[pair] for clip, pair in zip(clips, pairs, strict=True) if clip.poses is not None]
         return batch | {"poses": np.array(poses)} if self.posed else batch
 

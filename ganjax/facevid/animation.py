@@ -1,8 +1,9 @@
 """Animating a picture: a driver's motion, how it is carried over, and the frames that result."""
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -102,7 +103,7 @@ def batch_size(side: int) -> int:
     return int(np.clip(pixels // side**2, 1, 8 if compute.current().platform == "cpu" else 64))
 
 
-def batches(items: Iterable[np.ndarray], side: int) -> Iterator[tuple[np.ndarray, int]]:
+def batches(items: Iterable[np.ndarray], side: int) -> Generator[tuple[np.ndarray, int], None, None]:
     """Stacks of one size, gathered in the background, with the number in each that are not padding."""
     remaining, size = iter(items), batch_size(side)
 
@@ -124,9 +125,8 @@ def track(model: Model, frames: Iterable[np.ndarray]) -> Pose:
     """The pose and expression in each frame. Frames of any size are cropped and scaled to the model's."""
     model = prepare(model)
     squares = (clips.square(images.from_array(frame), model.size) for frame in frames)
-    found = [
-        [np.array(x)[:count] for x in model.pose(batch)] for batch, count in batches(squares, model.size)
-    ]
+    with contextlib.closing(batches(squares, model.size)) as stacks:  # stops decoding before the file closes
+        found = [[np.array(x)[:count] for x in model.pose(batch)] for batch, count in stacks]
     require(found, "there are no driving frames")
     return Pose(*map(np.concatenate, zip(*found, strict=True)))
 

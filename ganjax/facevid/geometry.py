@@ -70,7 +70,7 @@ def _about(axis: int, angle: jax.Array) -> jax.Array:
     """Rodrigues's formula, for a turn about a coordinate axis."""
     cross = np.cross(np.eye(3), np.eye(3)[axis])
     angle = angle[..., None, None]
-    return np.eye(3) + jnp.sin(angle) * cross + (1 - jnp.cos(angle)) * (cross @ cross)
+    return jnp.eye(3) + jnp.sin(angle) * cross + (1 - jnp.cos(angle)) * (cross @ cross)
 
 
 def _product(a: jax.Array, b: jax.Array) -> jax.Array:

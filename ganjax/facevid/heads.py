@@ -14,7 +14,7 @@ from ganjax.nn import warp
 NAME = "heads"
 PARTS: dict[Split, tuple[int, int]] = {"train": (768, 6), "validation": (24, 8), "test": (48, 8)}
 """How many heads each part has, and how many frames of each."""
-LIMITS = np.float32([45, 25, 20])
+LIMITS = np.array([45, 25, 20])
 """The largest yaw, pitch and roll."""
 TRAITS = 20
 
@@ -25,7 +25,7 @@ def clips(size: int) -> dict[Split, list[Clip]]:
     for seed, (part, (count, length)) in enumerate(PARTS.items()):
         rng, found[part] = np.random.RandomState(seed), []
         for i in range(count):
-            traits, angles = rng.rand(TRAITS), np.float32(rng.uniform(-1, 1, (length, 3)) * LIMITS)
+            traits, angles = rng.rand(TRAITS), (rng.uniform(-1, 1, (length, 3)) * LIMITS).astype(np.float32)
             frames = render(size, traits, angles, rng.uniform(-0.1, 0.1, (length, 2)), rng.rand(length))
             found[part].append(Clip.of(f"{part}/{i}", np.asarray(frames), poses=angles))
     return found

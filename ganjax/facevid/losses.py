@@ -1,4 +1,4 @@
-"""face-vid2vid's own losses, and the random changes to frames that training uses."""
+"""face-vid2vid's own losses, and the frozen network that can label head poses."""
 
 import dataclasses
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from ganjax.nn import replicas, warp
 from ganjax.types import Params, PyTree, UserError
 
 _KNOTS = warp.grid(*[np.linspace(-1, 1, 5, dtype=np.float32)] * 2).reshape(-1, 2)
-_YIQ = np.float32([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Distortion(NamedTuple):
     @classmethod
     def draw(cls, keys: jax.Array) -> "Distortion":
         noise = jax.vmap(lambda key: jax.random.normal(key, (3 + len(_KNOTS), 2)))(keys)
-        return cls(np.eye(3, 2) + 0.05 * noise[:, :3], 0.005 * noise[:, 3:])
+        return cls(jnp.eye(3, 2) + 0.05 * noise[:, :3], 0.005 * noise[:, 3:])
 
     def move(self, points: jax.Array) -> jax.Array:
         """W(points), for (batch, count, 2) points."""
@@ -53,7 +52,7 @@ class Distortion(NamedTuple):
     def apply(self, frames: jax.Array) -> jax.Array:
         """The frames that show at p what these show at W(p)."""
         places = warp.grid(*map(warp.centres, frames.shape[1:3])).reshape(1, -1, 2)
-        return warp.grid_sample(frames, self.move(places), reflect=True).reshape(frames.shape)
+        return warp.grid_sample(frames, self.move(jnp.asarray(places)), reflect=True).reshape(frames.shape)
 
 
 def equivariance(points: jax.Array, distorted: jax.Array, distortion: Distortion) -> jax.Array:
@@ -66,15 +65,6 @@ def keypoint_prior(points: jax.Array) -> jax.Array:
     squared = ((points[:, :, None] - points[:, None]) ** 2).sum(-1)
     crowding = (jax.nn.relu(0.1 - squared) * (1 - np.eye(points.shape[1]))).sum((1, 2))
     return replicas.mean(crowding + abs(points[..., 2].mean(1) - 0.33))
-
-
-def jitter(key: jax.Array, frames: jax.Array, amount: float) -> jax.Array:
-    """One random change of brightness, contrast, saturation and hue, for all these frames."""
-    brightness, contrast, saturation, hue = jax.random.uniform(key, (4,), minval=-amount, maxval=amount)
-    cos, sin = (1 + saturation) * jnp.cos(2 * np.pi * hue), (1 + saturation) * jnp.sin(2 * np.pi * hue)
-    turn = np.linalg.inv(_YIQ) @ jnp.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]]) @ _YIQ
-    coloured = (1 + brightness) * (frames[..., None, :] * turn).sum(-1)
-    return jnp.clip(coloured + contrast * (coloured - coloured.mean()), 0, 1)
 
 
 def load_hopenet(spec: str) -> Params:

@@ -73,7 +73,7 @@ class Animator(Model):
     def pose(self, frames: Any) -> Pose:
         return _pose(self.networks, self.on_device, frames)
 
-    def render(self, appearance: Appearance, source: jax.Array, driving: jax.Array) -> tuple[jax.Array, Flow]:
+    def render(self, appearance: Appearance, source: Any, driving: Any) -> tuple[jax.Array, Flow]:
         """Pictures in which the `source` keypoints have moved to the `driving` ones, and their flow."""
         return _render(self.networks, self.on_device, appearance, source, driving)
 

@@ -88,4 +88,5 @@ def _observe(model: Animator, frames: np.ndarray) -> tuple[np.ndarray, np.ndarra
     padded = np.resize(frames, (max(size, 3), *frames.shape[1:]))
     points = np.asarray(jax.jit(model.networks.geometry.place)(canonical, model.pose(padded)))[:3]
     rendered = model.render(appearance, points[:1], points[2:].repeat(size, 0))
-    return points, *jax.tree.map(lambda x: np.asarray(x)[0], rendered)
+    prediction, flow = jax.tree.map(lambda x: np.asarray(x)[0], rendered)
+    return points, prediction, flow

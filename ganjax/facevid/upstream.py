@@ -116,7 +116,8 @@ def from_checkpoint(arrays: Mapping[str, np.ndarray]) -> Animator:
         shapes["discriminator"] = jax.eval_shape(discriminator.init, jax.random.key(0), example)
         states["discriminator"] = {k: v for k, v in judge.items() if k.startswith("discs.1.")}
 
-    found, extras = {}, {}
+    found: Params = {}
+    extras: Params = {}
     for name, state in states.items():
         found[name], keys = _convert(name, state, shapes[name], spade)
         if moments := _moments(_below(arrays, f"optimizer_{NAMES.get(name, name)}.state"), state, keys):
@@ -168,7 +169,8 @@ def _networks(generator: Params, canonical: Params, estimator: Params) -> Networ
 
 def _convert(network: str, state: Params, shapes: Params, spade: bool) -> tuple[Params, dict[str, str]]:
     """A network's variables, and their key for each of our parameters."""
-    variables, keys, faults = {}, {}, []
+    keys: dict[str, str] = {}
+    variables, faults = {}, []
     for path, want in flatten({c: tree for c, tree in shapes.items() if c != "spectral"}).items():
         collection, inner = path.split("/", 1)
         name = key(network, inner, spade=spade and network == "generator")
@@ -179,7 +181,7 @@ def _convert(network: str, state: Params, shapes: Params, spade: bool) -> tuple[
         variables[path] = _laid_out(state[name])
         keys |= {inner: name} if collection == "params" else {}
         if name.endswith("_orig"):
-            u, v = (np.float32(state[name.removesuffix("orig") + letter]) for letter in "uv")
+            u, v = (_laid_out(state[name.removesuffix("orig") + letter]) for letter in "uv")
             layer = "spectral/" + inner.removesuffix("kernel")
             variables |= {
                 f"{layer}vector": u,

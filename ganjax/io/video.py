@@ -162,7 +162,7 @@ def write(
 
         for count, pixels in enumerate(frames):
             if count == 0:
-                _configure(stream.codec_context, *pixels.shape[:2], like)
+                _configure(stream.codec_context, pixels.shape[0], pixels.shape[1], like)
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24").reformat(
                 format=stream.codec_context.pix_fmt, dst_colorspace="ITU709", dst_color_range="MPEG"
             )

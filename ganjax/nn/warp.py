@@ -42,7 +42,8 @@ def grid_sample(x: jax.Array, places: jax.Array, *, reflect: bool = False) -> ja
         )
     rows, total = x.reshape(batch, -1, channels), jnp.zeros((), jnp.float32)
     for corner in itertools.product(*neighbours):
-        index, weight = sum(i for i, _ in corner), math.prod(w for _, w in corner)
+        indices, weights = zip(*corner, strict=True)
+        index, weight = sum(indices), math.prod(weights)
         total += weight[..., None] * jax.vmap(lambda r, i: r.at[i].get(mode="promise_in_bounds"))(rows, index)
     return total.astype(x.dtype).reshape(*places.shape[:-1], channels)
 

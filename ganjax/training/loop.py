@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import sys
@@ -192,17 +193,17 @@ class StageRun:
         self._check_losses()
         if not _is_finite(self._state):
             raise self._diverged(f"after step {self._done}, the weights are not")
-        self._saved_at = time.monotonic()
-        model = self._export()
-        merit = hosts.on_leader(lambda: self._evaluate(model)) if evaluate else None
+        model = functools.cache(self._export)  # it can take long, so the checkpoint does not wait for it
+        merit = hosts.on_leader(functools.partial(self._evaluate, model())) if evaluate else None
         self.checkpoints.save(self._done, self._state, merit=merit, for_good=self._keeps())
         if merit is not None:
             self._best = max((merit, self._done), self._best or (-math.inf, 0))
             self._stopping = self._stopping.update(-merit)
         if self._best is None or self._best[1] == self._done:
-            self._publish(model)
+            self._publish(model())
         for writer in self.writers:
             writer.flush()
+        self._saved_at = time.monotonic()
 
     def _evaluate(self, model: Model) -> float | None:
         """Logs scores and pictures, and returns the merit that ranks checkpoints, if any."""

@@ -1,0 +1,67 @@
+"""The networks that training starts with: a model's where it has them, and otherwise fresh ones."""
+
+import logging
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ganjax import config
+from ganjax.facevid.discriminator import Discriminator
+from ganjax.facevid.model import Animator, Networks
+from ganjax.training import Adam, Network
+from ganjax.types import Params, UserError, listing, require
+from ganjax.weights import Model
+
+log = logging.getLogger(__name__)
+
+
+def blank(
+    networks: Networks | None, discriminator: Discriminator | None, size: int, start: Model | None
+) -> Animator:
+    """The model to train, with whatever weights `start` has for it."""
+    if start is None:
+        if networks is None:
+            raise UserError("this recipe starts from a trained model; name one with --init")
+        return Animator(networks=networks, size=size, discriminator=discriminator)
+    if not isinstance(start, Animator):
+        raise UserError(f"a {start.kind} model cannot start face-vid2vid")
+    changes = config.differences(start.networks, networks or start.networks)
+    require(
+        not changes, listing("the starting model is not the recipe's (facevid-finetune takes any)", changes)
+    )
+    require(start.size == size, f"the starting model is for {start.size} pixels; pass --size {start.size}")
+    extras = {
+        k: v for k, v in start.extras.items() if k != "discriminator" or start.discriminator == discriminator
+    }
+    return start.replace(discriminator=discriminator, extras=extras)
+
+
+def trainable(key: jax.Array, model: Animator, optimizer: Adam) -> dict[str, Network]:
+    """Each network with its optimizer. If the model has weights at all, the log says what it lacks."""
+    examples = model.networks.examples(model.size)
+    stored = {name: {"params": params, **model.variables[name]} for name, params in model.params.items()}
+    if model.discriminator:
+        examples["discriminator"] = model.discriminator, (jnp.zeros((1, model.size, model.size, 3)),)
+        stored |= {name: tree for name, tree in model.extras.items() if name == "discriminator"}
+    moments = {name: tree for name, tree in model.extras.get("adam", {}).items() if name in stored}
+
+    networks = {}
+    for i, (name, (module, inputs)) in enumerate(examples.items()):
+        if variables := dict(stored.get(name, {})):
+            network = Network(module, variables.pop("params"), variables)
+        else:
+            network = Network.create(module, jax.random.fold_in(key, i), *inputs)
+        networks[name] = _with_moments(optimizer.attach(network), moments.get(name))
+    if stored and not isinstance(key, jax.core.Tracer):  # a rehearsal or a resumption leaves nothing fresh
+        fresh = [f"the {name}" for name in examples if name not in stored]
+        fresh += [f"the {name}'s optimizer" for name in examples if name not in moments]
+        log.info("left fresh, as the starting model lacks them: %s", ", ".join(fresh) or "nothing")
+    return networks
+
+
+def _with_moments(network: Network, moments: Params | None) -> Network:
+    """The network with stored moments, taken to be old enough to need no correction for bias."""
+    if moments is None:
+        return network
+    return network.replace(opt_state=optax.tree.set(network.opt_state, count=jnp.int32(10**6), **moments))
