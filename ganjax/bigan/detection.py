@@ -137,9 +137,8 @@ def _map(model: BiGAN, x: np.ndarray, again: np.ndarray) -> np.ndarray:
 
 
 def _features(networks: Networks, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return reconstructed(networks, x), networks.encode(
-        networks.space.to_network(x)
-    ).features  # XLA encodes once
+    features = networks.encode(networks.space.to_network(x)).features
+    return reconstructed(networks, x), features  # XLA runs the encoder once
 
 
 def _egbad(networks: Networks, x: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -148,9 +147,8 @@ def _egbad(networks: Networks, x: jax.Array) -> tuple[jax.Array, jax.Array]:
     codes, _, labels = networks.encode(x)
     again = networks.generate(codes, labels)
     own, other = (networks.discriminate(picture, codes, labels)[1] for picture in (x, again))
-    return networks.space.shrink(again), 0.9 * jnp.abs(x - again).sum((1, 2, 3)) + 0.1 * jnp.abs(
-        own - other
-    ).sum(1)
+    score = 0.9 * jnp.abs(x - again).sum((1, 2, 3)) + 0.1 * jnp.abs(own - other).sum(1)
+    return networks.space.shrink(again), score
 
 
 def _exactly() -> Any:

@@ -100,7 +100,8 @@ def _gather(
 ) -> list[_Input]:
     """Every picture once, named by its path from the folder that all inputs share. None lies in `output`."""
     specs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    paths = [Path(os.path.abspath(Path(spec).expanduser())) for spec in specs]  # noqa: PTH100 (links keep their names)
+    # Unlike `resolve`, this leaves links their own names.
+    paths = [Path(os.path.normpath(Path(spec).expanduser().absolute())) for spec in specs]
     missing = [
         s for s, path in zip(specs, paths, strict=True) if not path.exists() and not datasets.is_catalogue(s)
     ]
@@ -113,28 +114,29 @@ def _gather(
     base = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in paths]))
     found: dict[str, Callable[[], Picture]] = {}
     for spec, path in zip(specs, paths, strict=True):
-        name = path.relative_to(base).as_posix() if path != base else path.name
-        try:
-            if datasets.is_catalogue(spec) or _is_stack(model, path):
-                found |= _stack(spec, name)
-            else:
-                for file in files.find(path, images.SUFFIXES) if path.is_dir() else [path]:
-                    if not file.resolve().is_relative_to(real_output):  # those are earlier results
-                        found[file.relative_to(base).as_posix()] = functools.partial(images.read, file)
-        except UserError as error:
-            report.failed.append(str(error))
+        if datasets.is_catalogue(spec):
+            found |= _stack(spec, path.name if path == base else path.relative_to(base).as_posix())
+            continue
+        members = (
+            (files.find(path, images.SUFFIXES) or files.find(path, [".npz"])) if path.is_dir() else [path]
+        )
+        for file in members:
+            if not file.resolve().is_relative_to(real_output):  # those are earlier results
+                try:
+                    found |= _file(model, file, file.relative_to(base).as_posix())
+                except UserError as error:
+                    report.failed.append(str(error))
     require(found or report.failed, f"no pictures in {', '.join(map(str, specs))}")
     return list(itertools.starmap(_Input, found.items()))
 
 
-def _is_stack(model: BiGAN, path: Path) -> bool:
-    """Whether this is an array of several pictures."""
-    if path.is_dir() or path.suffix.lower() != ".npy":
-        return path.is_file() and path.suffix.lower() == ".npz"
-    (array,) = arrays.open(path).values()
-    return array.ndim > 3 or (
-        array.ndim == 3 and array.shape[2] > 4 and array.shape[2] != model.space.shape[2]
-    )
+def _file(model: BiGAN, path: Path, name: str) -> dict[str, Callable[[], Picture]]:
+    """The picture that a file holds, or each of its stack."""
+    several = path.suffix.lower() == ".npz"
+    if path.suffix.lower() == ".npy":
+        shape = next(iter(arrays.open(path).values())).shape
+        several = len(shape) > 3 or (len(shape) == 3 and shape[2] > 4 and shape[2] != model.space.shape[2])
+    return _stack(path, name) if several else {name: functools.partial(images.read, path)}
 
 
 def _stack(spec: PathLike, name: str) -> dict[str, Callable[[], Picture]]:

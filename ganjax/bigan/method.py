@@ -1,6 +1,7 @@
 """BiGAN (Donahue et al., 2017): a discriminator tells pairs (x, E(x)) from pairs (G(z), z)."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, Literal
 
@@ -35,6 +36,7 @@ from ganjax.weights import Model
 
 Pair = tuple[jax.Array, jax.Array]
 """Pictures and their codes."""
+_AVERAGED = ("generator", "encoder")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,11 +87,12 @@ class Bidirectional:
         networks = {
             name: self.optimizer.attach(
                 Network(getattr(model, name), model.params[name], model.variables.get(name, {})),
-                ema=name != "discriminator",
+                ema=name in _AVERAGED,
             )
             for name in NETWORKS
         }
-        return State.create(key, networks, {"space": model.space})
+        statistics = {name: networks[name].variables for name in _AVERAGED}
+        return State.create(key, networks, {"space": model.space, "statistics": statistics})
 
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
         generator, encoder, discriminator = (state.networks[name] for name in NETWORKS)
@@ -112,7 +115,7 @@ class Bidirectional:
             if self.contrast:
                 view = warp(x, given.fork("warp").keys, self.warp)
                 (_, view_features), _ = encoder(e, view, given.fork("view"))
-                terms["contrast"] = contrastive.info_nce(*map(unit_length, (view_features, features)))
+                terms["contrast"] = contrastive.info_nce(unit_length(view_features), unit_length(features))
                 own += self.contrast * terms["contrast"]
             if self.conditional:
                 terms["class_loss"] = replicas.mean(optax.softmax_cross_entropy(logits, given.labels))
@@ -123,17 +126,21 @@ class Bidirectional:
             propose, generator.params, encoder.params, has_aux=True
         )
 
+        # Side by side, the two kinds share each layer's launch and each keeps its own batch statistics.
+        both = jax.tree.map(
+            lambda *kinds: jnp.stack(kinds), (real, given.fork("real")), (fake, given.fork("fake"))
+        )
+
         def judge(d: Params) -> tuple[jax.Array, tuple]:
-            real_scores, variables = self._scores(discriminator, d, real, given.fork("real"))
-            fake_scores, _ = self._scores(discriminator, d, fake, given.fork("fake"))
-            loss = _summed(discriminator_loss, real_scores, fake_scores)
-            return loss, (variables, replicas.mean(real_scores), replicas.mean(fake_scores))
+            scores, variables = jax.vmap(functools.partial(self._scores, discriminator, d))(*both)
+            on_real = jax.tree.map(lambda v: v[0], variables)
+            return _summed(discriminator_loss, *scores), (on_real, *map(replicas.mean, scores))
 
         (d_loss, (d_variables, real_score, fake_score)), d_gradients = jax.value_and_grad(
             judge, has_aux=True
         )(discriminator.params)
         if self.gamma != 0:
-            terms["penalty"], steepness = self._penalty(state, real, fake, given)
+            terms["penalty"], steepness = self._penalty(state, *both)
             d_gradients = jax.tree.map(jnp.add, d_gradients, steepness)
         discriminator = self._update(state, "discriminator", d_gradients, d_variables)
 
@@ -150,10 +157,8 @@ class Bidirectional:
 
         (loss, parts), slopes = jax.value_and_grad(fool, (0, 1, 2), has_aux=True)(real, fake, own)
         g_gradients, e_gradients = pull_back(slopes)
-        generator = update_ema(
-            self._update(state, "generator", g_gradients, g_variables), self.ema, state.step
-        )
-        encoder = update_ema(self._update(state, "encoder", e_gradients, e_variables), self.ema, state.step)
+        generator = self._update(state, "generator", g_gradients, g_variables)
+        encoder = self._update(state, "encoder", e_gradients, e_variables)
         scalars = {
             "loss": loss,
             "discriminator_loss": d_loss,
@@ -161,15 +166,20 @@ class Bidirectional:
             "fake_score": fake_score,
             "learning_rate": self.optimizer.rate(state),
         }
-        state = state.advance(generator=generator, encoder=encoder, discriminator=discriminator)
+        state = self._average(state, generator=generator, encoder=encoder).advance(
+            discriminator=discriminator
+        )
         return state, scalars | parts | terms
 
     def export(self, state: State, data: Any) -> BiGAN:
         networks = state.networks
+        variables = {name: network.variables for name, network in networks.items()} | state.extras[
+            "statistics"
+        ]
         return dataclasses.replace(
             self._blank(state.extras["space"]),
             params={name: network.final_params for name, network in networks.items()},
-            variables={name: network.variables for name, network in networks.items() if network.variables},
+            variables={name: tree for name, tree in variables.items() if tree},
         )
 
     def _scores(self, network: Network, params: Params, pair: Pair, given: Given) -> tuple[jax.Array, Params]:
@@ -178,19 +188,19 @@ class Bidirectional:
         (scores, _), variables = network(params, self.augmentation(pair[0], keys), pair[1], given)
         return scores, variables
 
-    def _penalty(self, state: State, real: Pair, fake: Pair, given: Given) -> tuple[jax.Array, Params]:
-        """R1 and R2, weighted, and their gradient. Both are zero on the steps that a lazy penalty skips."""
+    def _penalty(self, state: State, pairs: Pair, given: Given) -> tuple[jax.Array, Params]:
+        """R1 and R2 of the stacked kinds, weighted, and their gradient. On a lazy step both are zero."""
         network = state.networks["discriminator"]
-        batch_size = len(real[0]) * (lax.axis_size(replicas.AXIS) if replicas.axis() else 1)
+        batch_size = pairs[1].shape[1] * (lax.axis_size(replicas.AXIS) if replicas.axis() else 1)
         gamma = self.gamma or penalties.automatic_gamma(*given.shape[:2], batch_size)
-        both = jax.tree.map(_interleave, (real, given.fork("real")), (fake, given.fork("fake")))
 
         def penalty(params: Params) -> jax.Array:
-            # The mean over both kinds of pair is (R1 + R2) / 2.
-            steepness = penalties.gradient_penalty(
-                lambda *pair: self._scores(network, params, pair, both[1])[0], *both[0]
-            )
-            return gamma * self.penalty_every * steepness
+            def steepness(pair: Pair, given: Given) -> jax.Array:
+                return penalties.gradient_penalty(
+                    lambda *x: self._scores(network, params, x, given)[0], *pair
+                )
+
+            return gamma / 2 * self.penalty_every * jax.vmap(steepness)(pairs, given).sum()
 
         def skip(params: Params) -> tuple[jax.Array, Params]:
             return jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)
@@ -208,6 +218,17 @@ class Bidirectional:
         speed = {"encoder": self.encoder_speed, "discriminator": self.discriminator_speed}.get(name, 1)
         rate = speed * self.optimizer.rate(state)
         return self.optimizer.update(network.replace(variables=variables), gradients, rate)
+
+    def _average(self, state: State, **networks: Network) -> State:
+        """The state with these networks. Batch statistics are averaged as the weights are, to match them."""
+        statistics = {}
+        for name, network in networks.items():
+            networks[name] = update_ema(network, self.ema, state.step)
+            as_weights = network.replace(params=network.variables, ema=state.extras["statistics"][name])
+            statistics[name] = update_ema(as_weights, self.ema, state.step).ema
+        return state.replace(
+            networks=state.networks | networks, extras=state.extras | {"statistics": statistics}
+        )
 
     def _blank(self, space: Space) -> BiGAN:
         return BiGAN(**{name: getattr(self, name) for name in NETWORKS}, space=space)
@@ -230,8 +251,3 @@ class Bidirectional:
 def _summed(loss: adversarial.Loss, favoured: jax.Array, other: jax.Array) -> jax.Array:
     """The sum of a loss over each of the discriminator's scores."""
     return jnp.stack([loss(a, b) for a, b in zip(favoured.T, other.T, strict=True)]).sum()
-
-
-def _interleave(a: jax.Array, b: jax.Array) -> jax.Array:
-    """Two batches as one, in which every example stays on its device."""
-    return jnp.stack([a, b], 1).reshape(2 * len(a), *a.shape[1:])

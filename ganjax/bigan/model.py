@@ -139,7 +139,8 @@ class BiGAN(Model):
 
     def initialised(self, key: jax.Array) -> Self:
         """The same model with fresh, random weights."""
-        return dataclasses.replace(self, **_initialise(self._modules, self.space, key), extras={})
+        trees = compute.once(functools.partial(_initialise, self._modules, self.space), key)
+        return dataclasses.replace(self, **trees, extras={})
 
     def check(self) -> None:
         shapes = jax.eval_shape(lambda: _initialise(self._modules, self.space, jax.random.key(0)))
@@ -173,7 +174,6 @@ def reconstructed(networks: Networks, x: jax.Array) -> jax.Array:
     return networks.space.shrink(networks.generate(codes, labels))
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _initialise(modules: tuple[nn.Module, ...], space: Space, key: jax.Array) -> Params:
     given = space.given(jnp.zeros(1, int))
     x, z = jnp.zeros((1, *given.shape)), jnp.zeros((1, space.latent))

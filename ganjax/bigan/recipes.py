@@ -73,10 +73,14 @@ ANOMALY = Recipe(
     summary="for inspection photos: learns normal patches at full resolution, and scores the worst region",
     task=Generation(Selection(crop=(16, 16), validation=0.25), Detector("region")),
     stages=(
-        Stage("gan", dataclasses.replace(_SMALL, gamma=1.0, reconstruction=1000.0, contrast=0.0), steps=6000),
+        Stage(
+            "gan",
+            dataclasses.replace(_SMALL, gamma=1.0, reconstruction=1000.0, contrast=0.0),
+            steps=6000,
+        ),
     ),
     batch_size=32,
-    run=RunSettings(eval_every=6000),
+    run=RunSettings(eval_every=6000, save_every_seconds=1800.0),  # each save scores the held-out photos
 )
 
 RECIPES = (DEMO, REFERENCE, MODERN, ANOMALY)

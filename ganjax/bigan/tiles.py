@@ -1,9 +1,11 @@
 """Pictures of any size as patches of a model's size, which overlap by half."""
 
-import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
+
+BAND_VALUES = 1 << 22
+"""A picture is worked through in bands of about this size, since its patches hold each pixel four times."""
 
 
 def cut(picture: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -22,19 +24,23 @@ def blend(
     """`function` of every patch, merged into a float32 picture. A patch counts most at its centre."""
     total, weights = np.zeros(picture.shape, np.float32), np.zeros((*picture.shape[:2], 1), np.float32)
     window = np.outer(*(np.sin(np.pi * (np.arange(n) + 0.5) / n) for n in (height, width))).astype(np.float32)
-    regions = list(itertools.product(_runs(len(picture), height), _runs(picture.shape[1], width)))
+    across = list(_runs(picture.shape[1], width))
+    band = height * max(BAND_VALUES // picture[:height].size, 1)
 
     def patches(x: np.ndarray) -> np.ndarray:
         """A view, as (rows, columns, height, width, channels)."""
         return x.reshape(-1, height, x.shape[1] // width, width, x.shape[2]).swapaxes(1, 2)
 
-    views = [patches(picture[region]) for region in regions]
-    results = function(np.concatenate([view.reshape(-1, *view.shape[2:]) for view in views]))
-    ends = np.cumsum([view.shape[0] * view.shape[1] for view in views])
-    for region, view, result in zip(regions, views, np.split(results, ends[:-1]), strict=True):
-        patches(total[region])[...] += result.reshape(view.shape) * window[..., None]
-        patches(weights[region])[...] += window[..., None]
-    return total / weights
+    for run in _runs(len(picture), height):
+        for top in range(run.start, run.stop, band):
+            regions = [(slice(top, min(top + band, run.stop)), columns) for columns in across]
+            views = [patches(picture[region]) for region in regions]
+            results = function(np.concatenate([view.reshape(-1, *view.shape[2:]) for view in views]))
+            ends = np.cumsum([view.shape[0] * view.shape[1] for view in views])
+            for region, view, result in zip(regions, views, np.split(results, ends[:-1]), strict=True):
+                patches(total[region])[...] += result.reshape(view.shape) * window[..., None]
+                patches(weights[region])[...] += window[..., None]
+    return np.divide(total, weights, out=total)
 
 
 def _runs(length: int, size: int) -> Iterator[slice]:

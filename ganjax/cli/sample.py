@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import tyro
 
@@ -35,7 +36,12 @@ def sample(
     from ganjax.viz import samples
 
     out = out.expanduser()
-    options = {"label": label, "temperature": temperature, "codes": codes, "complete": complete}
+    options: dict[str, Any] = {
+        "label": label,
+        "temperature": temperature,
+        "codes": codes,
+        "complete": complete,
+    }
     if out.suffix.lower() == ".gif":
         require(
             codes is None and complete is None, "a .gif file is a BiGAN's walk, without codes or complete"

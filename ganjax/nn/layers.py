@@ -87,7 +87,7 @@ def _plain_gradients(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple
     """Both as convolutions in the one layout that XLA runs fast wherever they stand."""
     x, kernel = saved
     swapped = lax.optimization_barrier((x.transpose(3, 1, 2, 0), dy.transpose(1, 2, 0, 3)))
-    dk = _xla_conv(*swapped, margin=len(kernel) // 2)
+    dk = _xla_conv(swapped[0], swapped[1], margin=len(kernel) // 2)
     return _plain_cpu_conv(dy, mirror(kernel)), dk.transpose(1, 2, 0, 3)
 
 

@@ -166,7 +166,8 @@ def test_a_model_of_patches_maps_a_whole_photo_and_peaks_on_the_flaw(model, tmp_
 
 
 @pytest.mark.parametrize("shape", [(4, 6, 1), (5, 6, 2), (13, 31, 3), (16, 18, 1)])
-def test_patches_cover_every_pixel_and_blend_back(shape):
+def test_patches_cover_every_pixel_and_blend_back(shape, monkeypatch):
+    monkeypatch.setattr(tiles, "BAND_VALUES", 200)
     picture = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
     np.testing.assert_allclose(tiles.blend(lambda x: 2 * x, picture, 4, 6), 2 * picture, rtol=1e-6)
     np.testing.assert_array_equal(np.unique(tiles.cut(picture, 4, 6)), picture.ravel())

@@ -28,7 +28,8 @@ def test_values_and_two_orders_of_gradients_match_pytorch(name, platform):
     ours, size, theirs = CASES[name]
     random = np.random.default_rng(0)
     x, kernel = (
-        random.normal(0, 0.3, shape).astype(np.float32) for shape in ((2, 5, 6, 2), (size, size, 2, 3))
+        random.normal(0, 0.3, shape).astype(np.float32)
+        for shape in ((2, 5, 6, 2), (size, size, 2, 9 if name == "halving" else 3))
     )
 
     def steepness(kernel):
