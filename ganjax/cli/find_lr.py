@@ -50,7 +50,7 @@ def main(args: list[str]) -> int:
     rates.plot(found.rates, found.losses, found.smoothed, found.suggestion, out)
     require(
         found.suggestion,
-        f"the loss never fell, so no rate is suggested. See {out}; try other --low and --high",
+        f"the loss gives no rate to suggest. See {out}; try other --low and --high",
     )
     diverged_at = float(found.rates[-1]) if found.diverged else None
     print(json.dumps({"suggestion": found.suggestion, "diverged_at": diverged_at, "plot": str(out)}))

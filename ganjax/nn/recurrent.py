@@ -19,8 +19,9 @@ class BiGRU(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, repeats: int = 1) -> jax.Array:
         """`repeats` runs on the input repeated so many times along time, which is projected only once."""
-        orthogonal = jax.vmap(lambda key: nn.initializers.orthogonal()(key, (self.width, 3 * self.width)))
-        kernel = self.param("kernel", lambda key: orthogonal(jax.random.split(key)))
+        # PyTorch's uniform start. An orthogonal one needs batched QR, which can deadlock on two CPU cores.
+        uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform", batch_axis=0)
+        kernel = self.param("kernel", uniform, (2, self.width, 3 * self.width))
         bias = self.param("bias", nn.initializers.zeros, (2, 1, 3 * self.width))
         rows = x.reshape(-1, x.shape[-1])
         ahead, back = (

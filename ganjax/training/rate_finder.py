@@ -69,11 +69,16 @@ class Sweep:
 
     @property
     def suggestion(self) -> float | None:
-        """A tenth of the rate at the lowest loss. None if the loss never fell by more than its noise."""
-        smoothed, early = np.nan_to_num(self.smoothed, nan=np.inf), self.losses[:10]
-        if len(smoothed) <= 10 or not smoothed[10:].min() < early.mean() - 1.5 * early.std():
-            return None
-        return float(self.rates[10 + smoothed[10:].argmin()] / 10)
+        """A tenth of the rate at the lowest loss.
+
+        A trained model's loss may fall by no more than its noise. Then it is a tenth of the last rate before
+        the loss diverged, and None if it never did.
+        """
+        smoothed, early = np.nan_to_num(self.smoothed[10:], nan=np.inf), self.losses[:10]
+        if np.any(smoothed < early.mean() - 1.5 * early.std()):
+            return float(self.rates[10 + smoothed.argmin()] / 10)
+        calm = np.flatnonzero(smoothed <= early.mean() + early.std())
+        return float(self.rates[10 + calm[-1]] / 10) if self.diverged and len(calm) else None
 
 
 def sweep(

@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_mutual_info_score
 import ganjax
 from ganjax import cli
 from ganjax.gmvae.pose.simulation import simulate
+from ganjax.gmvae.pose.study import label
 
 GROUP = "=<script>$x^$"
 
@@ -96,6 +97,20 @@ def test_a_model_gives_a_turned_shifted_and_zoomed_recording_the_same_clusters(l
     np.testing.assert_array_equal(clusters(tmp_path / "out" / "new.csv"), clusters(root / "out" / "b_m.csv"))
     scores = ganjax.evaluate(ganjax.load(tmp_path / "out"), tmp_path / "in", fps=50)
     assert 4 < scores["clusters_used"] <= 7
+
+
+def test_a_model_of_one_animal_labels_the_one_chosen_from_a_pair(lab, tmp_path):
+    root, mice, _ = lab
+    pair = np.concatenate([simulate(60, 50)[0].xy, mice["b"][0].xy], 1)
+    values = np.concatenate([pair, mice["b"][0].confidence.repeat(2, 1)[..., None]], -1)
+    np.savez(tmp_path / "pair.npz", tracks=values, parts=mice["b"][0].parts, animals=["other", "b"])
+    model = ganjax.load(root / "out")
+    outcome = ganjax.gmvae.cluster_files(
+        [tmp_path / "pair.npz"], tmp_path / "out", fps=50, model=model, animals=["b"]
+    )
+    whole = outcome.results["pair"]
+    np.testing.assert_array_equal(whole.clusters, clusters(root / "out" / "b_m.csv"))
+    np.testing.assert_allclose(label(model, whole.cleaned, piece=600).confidence, whole.confidence, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,8 @@ def test_the_verdict_ignores_the_sign_of_the_loss_and_its_noise(offset):
     valley = Sweep(rates, noise + np.interp(range(100), [20, 70, 80, 99], [0, -2, -2, 30]))
     assert valley.diverged
     assert rates[72] / 10 < valley.suggestion < rates[84] / 10
+    cliff = Sweep(rates, noise + np.interp(range(100), [80, 99], [0, 30]))
+    assert cliff.suggestion == rates[80] / 10
 
 
 def test_the_command_plots_and_suggests(tmp_path, monkeypatch, capsys):

@@ -126,7 +126,11 @@ def _choices(survey: Survey, preparation: Preparation) -> list[str]:
         renamed = sorted(survey.animals) != sorted(preparation.animals)
         roles = f", taken for {', '.join(preparation.animals)}" if renamed else ""
         notes.append(f"its animals are clustered as one scene: {', '.join(survey.animals)}{roles}")
-    if left := [survey.faults.get(key(part), part) for part in survey.parts if key(part) not in used]:
+    if left := [
+        survey.faults.get(key(part), f"{part} is not shared or chosen")
+        for part in survey.parts
+        if key(part) not in used
+    ]:
         notes.append(f"left out: {'; '.join(left)}")
     return notes + [
         f"{fault}, so it is placed from the other parts"

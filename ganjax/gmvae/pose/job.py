@@ -120,4 +120,4 @@ def _preparation(model: Clusterer, settings: dict[str, Any]) -> Preparation:
     require(model.prior, "the model is only pre-trained, and has no clusters yet")
     fixed = [f"--{name.replace('_', '-')}" for name in settings if name != "animals"]
     require(not fixed, f"a model's clusters and preprocessing are fixed; leave out {', '.join(fixed)}")
-    return config.override(model.inputs.pose, settings)
+    return config.override(model.inputs.pose, {f"settings.{name}": x for name, x in settings.items()})

@@ -85,27 +85,16 @@ class Labelled:
         return self.cleaned.recording
 
 
-def label(model: Clusterer, cleaned: Cleaned) -> Labelled:
-    """A frame's code is that of the window around it, and its probabilities the mean over windows near it."""
+def label(model: Clusterer, cleaned: Cleaned, piece: int = 1 << 16) -> Labelled:
+    """The recording's results. It is taken in overlapping pieces of so many frames, to bound memory."""
     preparation = model.inputs.pose
     assert preparation is not None
-    windows, length = features.windows([cleaned], preparation), preparation.length
-    found = evaluation.over(windows, model)
-    count, done = len(cleaned.known), 0
-    codes = np.full((count, model.autoencoder.latent), np.nan, np.float32)
-    clusters, confidence = np.full(count, -1), np.full(count, np.nan, np.float32)
-    for start, stop in stretches(cleaned.known):
-        if (here := stop - start - length + 1) > 0:
-            nearest = done + np.clip(np.arange(stop - start) - length // 2, 0, here - 1)
-            probabilities = ndimage.uniform_filter1d(
-                found["probabilities"][nearest], length | 1, 0, mode="nearest"
-            )
-            codes[start:stop] = found["code"][nearest]
-            clusters[start:stop], confidence[start:stop] = (
-                probabilities.argmax(1),
-                probabilities.max(1).clip(0, 1),
-            )
-            done += here
+    count, margin, pieces = len(cleaned.known), 2 * preparation.length, []
+    for start in range(0, count, piece):
+        some = slice(max(start - margin, 0), start + piece + margin)
+        part = dataclasses.replace(cleaned, points=cleaned.points[some], known=cleaned.known[some])
+        pieces.append([x[start - some.start :][:piece] for x in _label_frames(model, part, preparation)])
+    clusters, confidence, codes = map(np.concatenate, zip(*pieces, strict=True))
 
     # A file's frame lies between two resampled ones, and takes the nearer that has a cluster.
     times = np.arange(len(cleaned.seen)) * preparation.rate / cleaned.recording.fps
@@ -116,3 +105,19 @@ def label(model: Clusterer, cleaned: Cleaned) -> Labelled:
     clusters, confidence, codes = clusters[rows], confidence[rows], codes[rows]
     clusters[~cleaned.seen], confidence[~cleaned.seen], codes[~cleaned.seen] = -1, np.nan, np.nan
     return Labelled(cleaned, clusters, confidence, codes)
+
+
+def _label_frames(model: Clusterer, cleaned: Cleaned, preparation: Preparation) -> tuple[np.ndarray, ...]:
+    """A frame's code is that of the window around it, and its probabilities the mean over windows near it."""
+    count, length, done = len(cleaned.known), preparation.length, 0
+    codes = np.full((count, model.autoencoder.latent), np.nan, np.float32)
+    clusters, confidence = np.full(count, -1), np.full(count, np.nan, np.float32)
+    spans = [(start, stop) for start, stop in stretches(cleaned.known) if stop - start >= length]
+    found = evaluation.over(features.windows([cleaned], preparation), model) if spans else {}
+    for start, stop in spans:
+        nearest = done + np.clip(np.arange(stop - start) - length // 2, 0, stop - start - length)
+        shares = ndimage.uniform_filter1d(found["probabilities"][nearest], length | 1, 0, mode="nearest")
+        clusters[start:stop], confidence[start:stop] = shares.argmax(1), shares.max(1).clip(0, 1)
+        codes[start:stop] = found["code"][nearest]
+        done += stop - start - length + 1
+    return clusters, confidence, codes
