@@ -47,7 +47,7 @@ def test_turning_shifting_zooming_and_reordering_change_no_feature(animals):
         xy=np.ascontiguousarray(tracks.xy[:, ::-1, ::-1] @ turn + 900, np.float32),
         confidence=tracks.confidence[:, ::-1, ::-1],
     )
-    a, b = np.split(windows(study(tracks, moved)).values, 2)
+    a, b = (windows(study(one)).values for one in (tracks, moved))
     np.testing.assert_allclose(a, b, atol=2e-3)
 
 

@@ -48,6 +48,7 @@ class Survey:
             chosen = places(settings.animals, tracks.animals, "animal")
         else:
             chosen = np.flatnonzero(presence >= SEEN_ENOUGH * presence.max()).tolist()
+            chosen.sort(key=tracks.animals.__getitem__)  # so that the order of columns does not matter
             notes += [
                 f"{name} is seen in {presence[a]:.0%} of frames, so left out"
                 for a, name in enumerate(tracks.animals)
