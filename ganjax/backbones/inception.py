@@ -74,9 +74,10 @@ def embed(params: Params, rgb: jax.Array, *, standard: bool) -> jax.Array:
         return jnp.concatenate([layer(x, f"{at}.branch1x1"), *branches, pooled], -1)
 
     shrink = functools.partial(nn.max_pool, window_shape=(3, 3), strides=(2, 2))
-    x = layer(layer(x, "Conv2d_1a_3x3", 2, "VALID"), "Conv2d_2a_3x3", 1, "VALID")
+    # Two layers are padded and then trimmed: unpadded, JAX 0.10 runs them several times slower on a CPU.
+    x = layer(layer(x, "Conv2d_1a_3x3", 2, "VALID"), "Conv2d_2a_3x3")[:, 1:-1, 1:-1]
     x = shrink(layer(x, "Conv2d_2b_3x3"))
-    x = shrink(layer(layer(x, "Conv2d_3b_1x1"), "Conv2d_4a_3x3", 1, "VALID"))
+    x = shrink(layer(layer(x, "Conv2d_3b_1x1"), "Conv2d_4a_3x3")[:, 1:-1, 1:-1])
     for at in ("Mixed_5b", "Mixed_5c", "Mixed_5d"):
         x = join(x, at, branch(x, f"{at}.branch5x5", 2), branch(x, f"{at}.branch3x3dbl", 3))
     halved = layer(x, "Mixed_6a.branch3x3", 2, "VALID"), branch(x, "Mixed_6a.branch3x3dbl", 3, halve=True)

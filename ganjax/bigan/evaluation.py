@@ -51,16 +51,16 @@ def evaluate(
     else:
         found = sets.conform(model, datasets.choose(parts, data, datasets.FOR_SCORING), data)
 
-    bank = None
+    bank, classifiable = None, found.labels is not None and not found.crop
     if neighbours is not None:
         bank = sets.open(model, neighbours, ("train", "validation", "test"))
         require(
             found.labels is not None and bank.labels is not None,
             f"1-NN needs labels in {data} and {neighbours}",
         )
-    elif found.labels is not None and split in ("validation", "test"):
+    elif classifiable and split in ("validation", "test"):
         bank = sets.conform(model, model.selection.open(data, "train"), data)
-    elif found.labels is not None and split is None and len(parts) > 1 and "train" in parts:
+    elif classifiable and split is None and len(parts) > 1 and "train" in parts:
         bank = sets.conform(model, parts["train"], data)
 
     names = _anomalous(model, found, anomalous, data)
