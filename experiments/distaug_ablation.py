@@ -48,6 +48,8 @@ def main() -> None:
     left, right, close = figure.subplots(1, 3)
     lowest = []
     for seed, (colour, arm) in itertools.product(args.seeds, enumerate(args.arms)):
+        if seed != args.seeds[0] and arm not in ("unconditioned", "conditioned"):
+            continue  # only these two are close enough to need repeats
         recipe = recipe_from("distaug-demo", [*SETTINGS.split(), "--data", args.train, *rest])
         folder = args.workdir / f"{arm}-{seed}"
         model = ganjax.fit(config.override(recipe, {"augmentations": ARMS[arm], "seed": seed}), folder)

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("ganjax/**/README.md")]
 
 
-@pytest.mark.parametrize("page", ["upscaling", "weights", "architecture", "data"])
+@pytest.mark.parametrize("page", ["upscaling", "weights", "architecture", "data", "distaug"])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ganjax, "recipe", functools.partial(catalog.recipe, batch_size=4), raising=False)
@@ -23,5 +23,5 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[^)]*\)", page.read_text()):
+        for target in re.findall(r"\]\((?!https:)([^)#]+)[^)]*\)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

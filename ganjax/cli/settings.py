@@ -40,7 +40,8 @@ def _parse(name: str, hint: Any, words: list[str]) -> Any:
     try:
         require(words, "no value")
         holder = dataclasses.make_dataclass("Setting", [("value", hint)])
-        return tyro.cli(holder, args=["--value", *words], console_outputs=False, add_help=False).value
+        args = [f"--value={words[0]}", *words[1:]]  # so that a value may start with a minus
+        return tyro.cli(holder, args=args, console_outputs=False, add_help=False).value
     except (
         SystemExit,
         Exception,

@@ -23,7 +23,7 @@ DEMO = Recipe(
             "density",
             DistAug(
                 Transformer(64, 4, heads=2, qk_ratio=1, cycle=("local", "dense"), stride=16),
-                _TURNS,
+                Augmentations(transposition=True),
                 Adam(4e-3, Cosine(warmup=50), b2=0.99, clip=1.0, weight_decay=0.01),
             ),
             steps=1600,

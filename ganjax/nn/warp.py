@@ -4,6 +4,7 @@ A place is (x, y) or (x, y, z), where x runs along the last axis before the chan
 edges of the first and last cells, as with PyTorch's `align_corners=False`.
 """
 
+import functools
 import itertools
 import math
 
@@ -43,7 +44,7 @@ def grid_sample(x: jax.Array, places: jax.Array, *, reflect: bool = False) -> ja
     rows, total = x.reshape(batch, -1, channels), jnp.zeros((), jnp.float32)
     for corner in itertools.product(*neighbours):
         indices, weights = zip(*corner, strict=True)
-        index, weight = sum(indices), math.prod(weights)
+        index, weight = sum(indices), functools.reduce(jnp.multiply, weights)
         total += weight[..., None] * jax.vmap(lambda r, i: r.at[i].get(mode="promise_in_bounds"))(rows, index)
     return total.astype(x.dtype).reshape(*places.shape[:-1], channels)
 

@@ -86,7 +86,7 @@ def test_settings_are_parsed_by_their_types(recipe_from):
     assert recipe_from(*line.split()) == ganjax.recipe("esrgan", **want)
 
 
-@pytest.mark.parametrize("name", ["esrgan-demo", "real-esrgan"])
+@pytest.mark.parametrize("name", ["real-esrgan", "distaug-152m", "bigan-anomaly", "gmvae", "facevid"])
 def test_every_printed_setting_can_be_typed_back(name, recipe_from, capsys):
     assert main(["recipes", name]) == 0
     assert config.flat(recipe_from(name, *capsys.readouterr().out.split())) == config.flat(

@@ -39,8 +39,8 @@ def folder(tmp_path_factory):
         )
     line = (
         f"train distaug-demo --workdir {folder}/run --data {folder}/dark.npy --mix {folder}/light.npy "
-        "--mix-shares 0.3 --width 16 --depth 1 --cycle dense --steps 300 --log-every 1 --transposition false "
-        "--learning-rate 0.02 --samples 5"
+        "--mix-shares 0.3 --width 16 --depth 1 --cycle dense --steps 300 --log-every 1 "
+        "--transposition false --rotation --learning-rate 0.02 --samples 5"
     )
     assert main(line.split()) == 0
     return folder
