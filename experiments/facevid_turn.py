@@ -1,6 +1,6 @@
 """Writes a GIF of unseen rendered heads in a requested turn: the source, the model's view, and the truth.
 
-ganjax train facevid-64 --data heads --workdir runs/heads
+ganjax train facevid-demo --steps 3000 --workdir runs/heads
 python experiments/facevid_turn.py runs/heads --out turn.gif
 """
 
@@ -11,6 +11,7 @@ from PIL import Image
 
 import ganjax
 from ganjax.facevid import heads
+from ganjax.nn.layers import nearest
 from ganjax.viz import grids
 
 HEADS, FRAMES, REACH = 5, 24, 35
@@ -33,5 +34,6 @@ for traits in rng.rand(HEADS, heads.TRAITS):
 cells = np.array(columns).transpose(2, 1, 0, 3, 4, 5)
 errors = abs(cells[:, :2] / 255 - cells[:, 2:] / 255).mean((0, 2, 3, 4, 5))
 print(f"L1 against the true turn: {errors[1]:.4f}; for the unturned source: {errors[0]:.4f}")
+cells = nearest(cells, max(96 // model.size, 1))
 first, *rest = (Image.fromarray(grids.grid([list(row) for row in sheet], 2)) for sheet in cells)
 first.save(args.out, save_all=True, append_images=rest, duration=90, loop=0)

@@ -41,8 +41,8 @@ def build(decoder: str) -> dict[str, torch.nn.Module]:
 
 def animate(networks: dict[str, torch.nn.Module], source: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """The port's demo, with absolute motion."""
-    with mock.patch.dict(sys.modules, logger=mock.Mock()):  # it needs a scikit-image that is long gone
-        demo = importlib.import_module("demo")
+    sys.modules["logger"] = mock.Mock()  # the port's needs a scikit-image that is long gone
+    demo = importlib.import_module("demo")
     options = {"relative": False, "adapt_movement_scale": False, "estimate_jacobian": False}
     return np.array(
         demo.make_animation(source, frames, *list(networks.values())[:3], cpu=DEVICE == "cpu", **options)

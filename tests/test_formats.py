@@ -3,8 +3,11 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 import ganjax
 from ganjax.esrgan import Compact, VGGDiscriminator
+from ganjax.io import tensors
 from tests.support import assert_same_bits, logged
 
 RUN = Path(__file__).parent / "fixtures" / "run_v1"
@@ -27,3 +30,11 @@ def test_a_version_1_run_opens_and_resumes(tmp_path):
     )
     ganjax.fit(ganjax.recipe("esrgan-demo", steps=3, **settings), folder)
     assert [row["step"] for row in logged(folder) if "loss" in row] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", ["distaug", "bigan", "gmvae", "facevid"])
+def test_a_version_1_model_opens_whole(kind):
+    path = RUN.with_name("models_v1") / f"{kind}.safetensors"
+    model = ganjax.load(path)
+    assert model.kind == kind
+    assert_same_bits(ganjax.weights.flatten(model.arrays), tensors.read(path)[0])

@@ -18,7 +18,7 @@ from ganjax.data.source import batch_at
 
 RNG = np.random.default_rng(0)
 PIXELS = RNG.integers(256, size=(50_000, 32, 32, 3), dtype=np.uint8)
-TRAIN = "distaug-demo --width 32 --depth 2 --batch-size 8 --steps 100 --selection.validation 64 --samples 1"
+TRAIN = "distaug-2m --depth 4 --batch-size 2 --steps 30 --selection.validation 16 --samples 1"
 
 
 def delivery() -> None:

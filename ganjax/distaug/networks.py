@@ -102,12 +102,7 @@ class Transformer(nn.Module):
         if dropout_keys is not None and self.dropout:
             shape = (self._cycles, len(self.cycle), 2)
             seeds = jax.vmap(lambda key: jax.random.bits(key, shape), out_axes=-1)(dropout_keys)
-        # A CPU's loop copies all that it has saved at every turn, so training there is unrolled.
-        if on_cpu and dropout_keys is not None:
-            for i in range(self._cycles):
-                x = cycle(x, jax.tree.map(operator.itemgetter(i), (weights["blocks"], seeds)))[0]
-        else:
-            x = lax.scan(cycle, x, (weights["blocks"], seeds))[0]
+        x = _repeat(weights["blocks"], seeds, unroll=on_cpu and dropout_keys is not None)(cycle, x)
         return _logits(weights, x[:, :length])
 
     def generate(
@@ -123,6 +118,8 @@ class Transformer(nn.Module):
         _, k, v = self._project(jax.tree.map(lambda w: w[0], weights["blocks"][0]), first)
         empty = [Cache.empty(pattern, self._stride(context), length, cycles, k, v) for pattern in self.cycle]
 
+        layers = _repeat(np.arange(cycles), weights["blocks"], unroll=compute.current().platform == "cpu")
+
         def token(carry: tuple[jax.Array, list[Cache]], index: jax.Array) -> tuple[Any, Any]:
             def cycle(carry: tuple[jax.Array, list[Cache]], inputs: Any) -> tuple[Any, None]:
                 (x, old), (layer, blocks), new = carry, inputs, []
@@ -135,7 +132,7 @@ class Transformer(nn.Module):
 
             (x, caches), place = carry, context.places[:, index]
             x = x + _position(weights["lookahead"], context.layout, place) if self.lookahead else x
-            x, caches = lax.scan(cycle, (x, caches), (jnp.arange(cycles), weights["blocks"]))[0]
+            x, caches = layers(cycle, (x, caches))
             values, kept = choose(index, _logits(weights, x))
             return (_embed(weights, context.layout, values, place), caches), kept
 
@@ -196,6 +193,19 @@ class Transformer(nn.Module):
             "output": self.param("output", nn.initializers.zeros, (d, LEVELS)),  # so the first loss is 8 bits
         }
         return jax.tree.map(lambda w: jnp.asarray(w, compute.current().dtype), weights)
+
+
+def _repeat(*stacks: Any, unroll: bool) -> Callable[[Callable, Any], Any]:
+    """A function that scans a body over these stacks, and returns its last carry.
+
+    A CPU's loop copies each slice, and all that it has saved for the gradient, at every turn. Unrolling
+    avoids both, and takes the slices here, outside any loop of the caller's.
+    """
+    if not unroll:
+        return lambda body, carry: lax.scan(body, carry, stacks)[0]
+    count = len(jax.tree.leaves(stacks)[0])
+    slices = [jax.tree.map(operator.itemgetter(i), stacks) for i in range(count)]
+    return lambda body, carry: functools.reduce(lambda c, inputs: body(c, inputs)[0], slices, carry)
 
 
 def _start(weights: Params, context: Context) -> jax.Array:

@@ -42,12 +42,16 @@ def render(
 
 
 def _trace(size: int, traits: jax.Array, angles: jax.Array, shift: jax.Array, mouth: jax.Array) -> jax.Array:
-    """Rays run along z. The face looks at the camera, down the negative z axis."""
+    """The face looks down the negative z axis here. For keypoints z is reversed, since their prior puts them
+    at a positive depth, and they must turn as the face does."""
     skin = (0.45 + 0.5 * traits[0]) * jnp.array([1, 0.72 + 0.15 * traits[1], 0.55 + 0.2 * traits[2]])
     hair, iris, wall = 0.55 * traits[3:6], 0.5 * traits[6:9], 0.35 + 0.6 * traits[9:12]
     radii = jnp.array([0.46, 0.6, 0.52]) + 0.12 * traits[12:15]
     eye_gap, eye_height, fringe, nose, smile = traits[15:]
-    rotation, plane = Geometry().rotation(angles), warp.grid(*[warp.centres(size)] * 2)
+    rotation, plane = (
+        Geometry().rotation(angles * jnp.array([-1, -1, 1])),
+        warp.grid(*[warp.centres(size)] * 2),
+    )
     x, y = jnp.moveaxis(plane - shift, -1, 0)
     origin, direction = [x * rotation[0, i] + y * rotation[1, i] for i in range(3)], rotation[2]
 

@@ -26,10 +26,10 @@ class Drop:
         return jnp.where(step < self.at * horizon, 1.0, 0.1)
 
 
-def _small(levels: int, width: int) -> FaceVid:
+def _small(levels: int, loss: Weights) -> FaceVid:
     """Networks that a CPU can train, on pixels alone, with a volume of 4x16x16."""
     generator = Generator(
-        width,
+        8,
         levels,
         channels=8,
         depth=4,
@@ -42,7 +42,7 @@ def _small(levels: int, width: int) -> FaceVid:
         Networks(generator, Canonical(4, 2, 4, 1 << levels), Estimator(16, (1, 1, 1)), Geometry(8)),
         discriminator=None,
         optimizer=Adam(4e-3, Cosine(warmup=30), b2=0.99),
-        loss=Weights(perceptual=0, pixel=200, prior=2, expression=0.2, pose=1),
+        loss=loss,
         scales=(1, 4),
         need_poses=False,
     )
@@ -53,7 +53,11 @@ DEMO = Recipe(
     summary="a small model that turns rendered heads, in a few minutes on two CPU cores",
     task=Animation(32),
     data=heads.NAME,
-    stages=(Stage("motion", _small(1, 8), 500, "-l1"),),
+    stages=(
+        Stage(
+            "motion", _small(1, Weights(perceptual=0, pixel=600, prior=2, expression=2, pose=1)), 500, "-l1"
+        ),
+    ),
     batch_size=8,
     run=RunSettings(log_every=25, eval_every=500),
 )
@@ -62,7 +66,14 @@ SMALL = Recipe(
     "facevid-64",
     summary="a 64x64 model that a CPU can train, with no downloads",
     task=Animation(64),
-    stages=(Stage("motion", _small(2, 8), 4000, "-l1"),),
+    stages=(
+        Stage(
+            "motion",
+            _small(2, Weights(perceptual=0, pixel=200, prior=2, expression=0.2, pose=1)),
+            4000,
+            "-l1",
+        ),
+    ),
     batch_size=8,
     run=RunSettings(eval_every=500),
 )
