@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -176,19 +177,16 @@ def _named_parts(names: Iterable[str]) -> dict[str, Split]:
 
 def _listed_parts(index: Path, names: Iterable[str]) -> dict[str, Split]:
     parts: dict[str, Split] = {}
-    known = set(names)
+    unlisted = {unicodedata.normalize("NFC", name): name for name in names}  # macOS decomposes accents
     try:
-        for line, (name, part) in _table(index, ("file", "split")):
-            name = name.replace("\\", "/")
-            require(
-                name in known and name not in parts,
-                f"line {line}: {name!r} is not a clip here, or is repeated",
-            )
+        for line, (typed, part) in _table(index, ("file", "split")):
+            name = unicodedata.normalize("NFC", typed.replace("\\", "/"))
+            require(name in unlisted, f"line {line}: {name!r} is not a clip here, or is repeated")
             require(
                 part.lower() in datasets.SPLITS, f"line {line}: {part!r} is not train, validation or test"
             )
-            parts[name] = datasets.SPLITS[part.lower()]
-        require(known == set(parts), f"it does not list {', '.join(sorted(known - set(parts))[:5])}")
+            parts[unlisted.pop(name)] = datasets.SPLITS[part.lower()]
+        require(not unlisted, f"it does not list {', '.join(sorted(unlisted)[:5])}")
     except UserError as error:
         raise UserError(f"{index}: {error}") from error
     return dict(sorted(parts.items()))

@@ -50,7 +50,7 @@ def _small(levels: int, loss: Weights) -> FaceVid:
 
 DEMO = Recipe(
     "facevid-demo",
-    summary="a small model that turns rendered heads, in a few minutes on two CPU cores",
+    summary="a small model that animates rendered heads, in two minutes on two CPU cores",
     task=Animation(32),
     data=heads.NAME,
     stages=(

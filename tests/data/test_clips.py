@@ -57,6 +57,12 @@ def test_mistakes_are_named(folder, name, text, message):
         clips.Pairs(clips.open(folder, 8)["train"], 8)
 
 
+def test_an_index_matches_names_however_they_are_typed(tmp_path):
+    images.write(tmp_path / "a/e\u0301.png", images.Picture(np.hstack(ramp(0))))
+    (tmp_path / "index.csv").write_text("Split,File\n Test ,a\\\u00e9.png\n")
+    assert list(clips.open(tmp_path, 8)) == ["test"]
+
+
 def test_real_clips(data):
     found = clips.open(data / "video/actions", 64)
     assert (len(found["train"]), len(found["test"]), found["test"][0].count) == (28, 8, 114)
