@@ -12,7 +12,7 @@ import numpy as np
 
 from ganjax import config
 from ganjax.io import files, tensors
-from ganjax.types import PathLike, UserError, listing, require
+from ganjax.types import PathLike, UserError, listing, memory_advice, require
 from ganjax.weights import Model, flatten
 from ganjax.weights import model as model_file
 
@@ -134,6 +134,7 @@ def sample(model: Model, count: int = 64, *, seed: int = 0, **options: Any) -> n
     return _use(model, "sample", count, seed=seed, **options)
 
 
+@memory_advice()
 def _use(model: Model, verb: str, *args: Any, **options: Any) -> Any:
     """Calls the model's system's function of that name, with the options that are not None."""
     system = importlib.import_module(f"ganjax.{model.kind}") if model.kind in SYSTEMS else None

@@ -140,6 +140,12 @@ def differences(old: Any, new: Any) -> list[str]:
     return [f"{name}: {a.get(name)!r} -> {b.get(name)!r}" for name in names]
 
 
+def require_same(old: Any, new: Any, heading: str) -> None:
+    """Raises `UserError` with the trees' differences, if they have any."""
+    changes = differences(old, new)
+    require(not changes, listing(heading, changes))
+
+
 def override(root: T, changes: Mapping[str, Any], convert: Callable[[str, Any, Any], Any] | None = None) -> T:
     """`root` with some settings replaced, each value passing through `convert(name, type, value)`.
 
@@ -164,15 +170,17 @@ def _resolve(key: str, names: list[str]) -> list[str]:
         remaining = iter(name.split("."))
         return name.endswith("." + key.split(".")[-1]) and all(part in remaining for part in key.split("."))
 
-    matches = list(filter(abbreviates, names))
+    def settings_among(matches: list[str]) -> int:
+        return len({name.partition(".")[2] for name in matches})
+
+    endings = [name for name in names if name.endswith(f".{key}")]
+    matches = endings if settings_among(endings) == 1 else list(filter(abbreviates, names))
     if not matches:
         close = difflib.get_close_matches(key, {*names, *(name.split(".")[-1] for name in names)}, n=3)
         raise UserError(
             f"there is no setting {key}" + (f"; did you mean {' or '.join(close)}?" if close else "")
         )
-    require(
-        len({name.partition(".")[2] for name in matches}) == 1, listing(f"{key} could mean any of", matches)
-    )
+    require(settings_among(matches) == 1, listing(f"{key} could mean any of", matches))
     return matches
 
 

@@ -1,7 +1,9 @@
 """Shared aliases, and the error that users see."""
 
+import contextlib
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias, get_args, get_type_hints
 
 PyTree: TypeAlias = Any
@@ -23,11 +25,42 @@ def require(condition: object, message: str) -> None:
         raise UserError(message)
 
 
+@contextlib.contextmanager
+def naming(thing: object) -> Iterator[None]:
+    """Puts a file's name before the message of a `UserError` or `OSError` from this block."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        raise UserError(f"{thing}: {getattr(error, 'strerror', None) or error}") from error
+
+
+@contextlib.contextmanager
+def memory_advice(advice: str = "Free some, or set JAX_PLATFORMS=cpu to use the host's") -> Iterator[None]:
+    """Turns running out of memory, on a device or on the host, into a `UserError`. It also decorates."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, ValueError) as error:  # JAX raises either of the last two
+        exhausted = isinstance(error, MemoryError) or re.search(
+            "RESOURCE_EXHAUSTED|Out of memory", str(error)
+        )
+        if isinstance(error, UserError) or not exhausted:
+            raise
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise UserError(f"there is not enough memory ({cause}). {advice}") from error
+
+
 def require_positive(owner: object, *fields: str) -> None:
     """Raises `UserError` unless each of `owner`'s named fields is above zero or None."""
     for field in fields:
         value = getattr(owner, field)
         require(value is None or value > 0, f"{field} must be above zero, not {value}")
+
+
+def require_fraction(owner: object, *fields: str) -> None:
+    """Raises `UserError` unless each of `owner`'s named fields is at least 0 and below 1."""
+    for field in fields:
+        value = getattr(owner, field)
+        require(0 <= value < 1, f"{field} must be at least 0 and below 1, not {value}")
 
 
 def require_choice(owner: object, *fields: str) -> None:

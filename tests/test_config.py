@@ -36,6 +36,11 @@ def test_abbreviations_reach_one_setting_in_every_stage():
     assert gan.discriminator.width == 64
 
 
+def test_a_whole_ending_wins_over_a_name_with_gaps():
+    generator = ganjax.recipe("facevid", generator__width=3).stages[0].method.networks.generator
+    assert (generator.width, generator.motion.width) == (3, 32)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import ndimage
 
 from ganjax.bigan import encoding, sets
-from ganjax.bigan.model import BiGAN, Networks, reconstructed, require_bigan
+from ganjax.bigan.model import BiGAN, Networks, reconstructed
 from ganjax.data.images import Images
 from ganjax.metrics import detection, neighbours
 from ganjax.nn import compute
@@ -39,7 +39,7 @@ def examine(model: Model, pictures: Iterable[Any], *, false_alarms: float | None
     Args:
         false_alarms: the share of normal pictures that may be called anomalous, in place of the model's.
     """
-    bigan = require_bigan(model)
+    bigan = BiGAN.expect(model)
     return examine_framed(bigan, encoding.frame_all(bigan, pictures), threshold(bigan, false_alarms))
 
 
@@ -66,7 +66,7 @@ def calibrate(model: Model, data: PathLike, **settings: Any) -> BiGAN:
 
     `settings` are fields of `Detector`. The novelty score takes half of the pictures for its memory.
     """
-    bigan = require_bigan(model)
+    bigan = BiGAN.expect(model)
     bigan = bigan.replace(detector=dataclasses.replace(bigan.detector, **settings))
     found = sets.open(bigan, data, ("validation", "train"))
     if bigan.selection.classes and set(bigan.selection.classes) <= set(found.classes):

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ganjax.bigan import sets, tiles
-from ganjax.bigan.model import BiGAN, Encoding, Networks, reconstructed, require_bigan
+from ganjax.bigan.model import BiGAN, Encoding, Networks, reconstructed
 from ganjax.data.framing import conform
 from ganjax.data.images import Images
 from ganjax.io import images
@@ -19,13 +19,13 @@ from ganjax.weights import Model
 
 def encode(model: Model, pictures: Iterable[Any]) -> Encoding:
     """A row for each picture, of any size, depth and channels. A model of patches gives their mean."""
-    bigan = require_bigan(model)
+    bigan = BiGAN.expect(model)
     return encode_framed(bigan, frame_all(bigan, pictures))
 
 
 def reconstruct(model: Model, pictures: Iterable[Any]) -> list[np.ndarray]:
     """G(E(x)) of each picture as uint8, at the size that the model sees it."""
-    bigan = require_bigan(model)
+    bigan = BiGAN.expect(model)
     return [bigan.space.to_bytes(x) for x in reconstruct_framed(bigan, frame_all(bigan, pictures))]
 
 

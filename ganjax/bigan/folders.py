@@ -13,16 +13,14 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ganjax.bigan import detection, encoding
-from ganjax.bigan.model import BiGAN, require_bigan
+from ganjax.bigan.model import BiGAN
 from ganjax.data import arrays, datasets
 from ganjax.data.images import Images
-from ganjax.data.source import prefetch
+from ganjax.data.source import THREADS, prefetch
 from ganjax.io import files, images, sheets
 from ganjax.io.images import Picture
 from ganjax.types import PathLike, UserError, listing, require
 from ganjax.weights import Model
-
-_THREADS = min(os.cpu_count() or 1, 16)
 
 
 @dataclasses.dataclass
@@ -50,8 +48,9 @@ def encode_files(model: Model, inputs: PathLike | Sequence[PathLike], out: PathL
 
     A conditional model adds `classes`, the class that it infers.
     """
-    bigan, path, report = require_bigan(model), Path(out).expanduser(), Report()
+    bigan, path, report = BiGAN.expect(model), Path(out).expanduser(), Report()
     require(path.suffix == ".npz" and not path.is_dir(), f"{out}: the output must be a file ending in .npz")
+    files.check_outputs([path])
     rows = []
     for names, framed in _read(bigan, _gather(bigan, inputs, report, path), report):
         rows.append(encoding.encode_framed(bigan, framed))
@@ -72,8 +71,9 @@ def examine_files(
     maps: bool = True,
 ) -> Verdicts:
     """Writes `scores.csv` in the folder `out`, and each picture's heat map as `maps/NAME.png`."""
-    bigan, folder = require_bigan(model), Path(out).expanduser()
+    bigan, folder = BiGAN.expect(model), Path(out).expanduser()
     require(not folder.is_file(), f"{out} is a file, not a folder")
+    files.check_outputs([folder / "scores.csv"])
     report, rows = Verdicts(threshold=detection.threshold(bigan, false_alarms)), []
 
     def findings() -> Iterator[tuple[str, detection.Finding]]:
@@ -87,7 +87,7 @@ def examine_files(
             report.failed.append(str(error))
         return item
 
-    for name, finding in prefetch(write_map, findings(), _THREADS, _THREADS) if maps else findings():
+    for name, finding in prefetch(write_map, findings(), THREADS, THREADS) if maps else findings():
         rows.append((name, finding.score, finding.anomalous))
         report.done.append(name)
         report.anomalous += [name] * finding.anomalous
@@ -167,7 +167,7 @@ def _read(model: BiGAN, inputs: list[_Input], report: Report) -> Iterator[tuple[
             return f"{item.name}: {error}"
 
     runs = [inputs[i : i + min(size, 16)] for i in range(0, len(inputs), min(size, 16))]
-    threads = 2 if model.selection.crop else _THREADS  # whole photos take room
+    threads = 2 if model.selection.crop else THREADS  # whole photos take room
     results = itertools.chain.from_iterable(
         prefetch(lambda run: list(map(attempt, run)), runs, threads, threads)
     )

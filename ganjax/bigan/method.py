@@ -13,9 +13,9 @@ from jax import lax
 
 from ganjax import config
 from ganjax.bigan.augment import Augmentation, warp
-from ganjax.bigan.given import Given
-from ganjax.bigan.model import NETWORKS, BiGAN, require_bigan
-from ganjax.bigan.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
+from ganjax.bigan.model import NETWORKS, BiGAN
+from ganjax.bigan.networks.given import Given
+from ganjax.bigan.networks.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
 from ganjax.bigan.space import Space, unit_length
 from ganjax.data.source import batch_at
 from ganjax.losses import adversarial, contrastive, penalties, pixel
@@ -27,9 +27,9 @@ from ganjax.types import (
     Params,
     PyTree,
     Scalars,
-    listing,
     require,
     require_choice,
+    require_fraction,
     require_positive,
 )
 from ganjax.weights import Model
@@ -78,7 +78,7 @@ class Bidirectional:
     def __post_init__(self) -> None:
         require_positive(self, "latent", "encoder_speed", "discriminator_speed", "penalty_every", "enlarge")
         require_choice(self, "loss")
-        require(0 <= self.ema < 1, f"ema must be at least 0 and below 1, not {self.ema}")
+        require_fraction(self, "ema")
         for name in ("gamma", "reconstruction", "contrast", "warp", "l2"):
             require((getattr(self, name) or 0) >= 0, f"{name} must not be negative")
 
@@ -239,12 +239,13 @@ class Bidirectional:
         sample = batch_at(data, 0, 0, min(max((1 << 22) // math.prod(data.shape), 8), 512))["image"]
         if start is None:
             return self._blank(space.spanning(sample)).initialised(key)
-        model = require_bigan(start)
+        model = BiGAN.expect(start)
         space = dataclasses.replace(
             space, dtype=sample.dtype.name, low=model.space.low, high=model.space.high
         )
-        changes = config.differences(model, self._blank(space))
-        require(not changes, listing("the starting model does not fit the recipe and its data", changes))
+        config.require_same(
+            model, self._blank(space), "the starting model does not fit the recipe and its data"
+        )
         return model
 
 

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from ganjax import config
-from ganjax.bigan.reference import ReferenceDiscriminator, ReferenceEncoder, ReferenceGenerator
-from ganjax.bigan.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
+from ganjax.bigan.networks.reference import ReferenceDiscriminator, ReferenceEncoder, ReferenceGenerator
+from ganjax.bigan.networks.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
 from ganjax.bigan.space import Space, unit_length
 from ganjax.data.selection import Selection
 from ganjax.nn import compute
-from ganjax.types import Params, PyTree, UserError, require, require_choice, require_positive
+from ganjax.types import Params, PyTree, memory_advice, require, require_choice, require_positive
 from ganjax.weights import Model, check_match
 
 NETWORKS = ("generator", "encoder", "discriminator")
@@ -99,6 +99,7 @@ class BiGAN(Model):
         """G(E(x)) on the device, for stored values of the data's shape. The data's range is -1 to 1."""
         return self._run(reconstructed, batch)
 
+    @memory_advice()
     def map(self, function: Callable[..., PyTree], *arrays: np.ndarray) -> PyTree:
         """`function(networks, *batches)` over any number of examples, as NumPy arrays.
 
@@ -125,17 +126,11 @@ class BiGAN(Model):
 
     def _run(self, function: Callable[..., PyTree], *batches: Any) -> PyTree:
         with compute.using(compute.default(precise_data=self.space.dtype != "uint8")):
-            return _run(function, self._modules, self.space, self._on_device, *batches)
+            return _run(function, self._modules, self.space, self.on_device, *batches)
 
     @property
     def _modules(self) -> tuple[nn.Module, ...]:
         return tuple(getattr(self, name) for name in NETWORKS)
-
-    @functools.cached_property
-    def _on_device(self) -> Params:
-        variables = {name: {"params": self.params[name], **self.variables.get(name, {})} for name in NETWORKS}
-        with jax.ensure_compile_time_eval():  # the first call may be under a caller's `jit`
-            return jax.device_put(variables)
 
     def initialised(self, key: jax.Array) -> Self:
         """The same model with fresh, random weights."""
@@ -159,13 +154,6 @@ CLASSES = (
     ResidualEncoder,
     ResidualDiscriminator,
 )
-
-
-def require_bigan(model: Model) -> BiGAN:
-    """The model, if it is one."""
-    if not isinstance(model, BiGAN):
-        raise UserError(f"this needs a bigan model, and the one given is of the kind {model.kind}")
-    return model
 
 
 def reconstructed(networks: Networks, x: jax.Array) -> jax.Array:

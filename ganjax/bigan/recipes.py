@@ -5,8 +5,8 @@ import dataclasses
 from ganjax.bigan.augment import Augmentation
 from ganjax.bigan.method import Bidirectional
 from ganjax.bigan.model import Detector
-from ganjax.bigan.reference import ReferenceDiscriminator, ReferenceEncoder, ReferenceGenerator
-from ganjax.bigan.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
+from ganjax.bigan.networks.reference import ReferenceDiscriminator, ReferenceEncoder, ReferenceGenerator
+from ganjax.bigan.networks.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
 from ganjax.bigan.task import Generation
 from ganjax.data.selection import Selection
 from ganjax.training import Adam, Cosine, Recipe, RunSettings, Stage

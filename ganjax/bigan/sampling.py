@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from ganjax.bigan.model import BiGAN, Networks, require_bigan
+from ganjax.bigan.model import BiGAN, Networks
 from ganjax.types import require
 from ganjax.weights import Model
 
@@ -22,7 +22,7 @@ def sample(
         label: the class of them all. Without it, a conditional model's classes take turns.
         temperature: scales the codes. Below 1, pictures are cleaner and less varied.
     """
-    bigan = require_bigan(model)
+    bigan = BiGAN.expect(model)
     _check_size(bigan, count)
     return _draw(bigan, codes(bigan, count, seed, temperature), labels(bigan, count, label))
 
@@ -40,7 +40,7 @@ def walk(
 
     Each is an ellipse through two random codes, every point of which is as likely as a random code.
     """
-    bigan = require_bigan(model)
+    bigan = BiGAN.expect(model)
     require(frames >= 2, f"a walk needs at least 2 frames, not {frames}")
     _check_size(bigan, count * frames)
     start, halfway = np.split(codes(bigan, 2 * count, seed, temperature), 2)

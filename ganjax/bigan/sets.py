@@ -9,7 +9,7 @@ from ganjax.data import datasets, framing
 from ganjax.data.datasets import Split
 from ganjax.data.images import Images
 from ganjax.data.source import every_example
-from ganjax.types import PathLike, UserError, require
+from ganjax.types import PathLike, naming, require
 
 
 def open(model: BiGAN, data: PathLike, preferences: Sequence[Split] = datasets.FOR_SCORING) -> Images:
@@ -19,10 +19,8 @@ def open(model: BiGAN, data: PathLike, preferences: Sequence[Split] = datasets.F
 
 def conform(model: BiGAN, found: Images, data: PathLike) -> Images:
     """The pictures at the model's size, depth and channels. `data` names them in errors."""
-    try:
+    with naming(data):
         return framing.frame(found, model.size, model.selection.crop, model.space.shape[2], model.space.dtype)
-    except UserError as error:
-        raise UserError(f"{data}: {error}") from error
 
 
 def batches(model: BiGAN, found: Images) -> Iterator[np.ndarray]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ganjax.bigan.given import Given
+from ganjax.bigan.networks.given import Given
 from ganjax.nn.layers import nearest
 from ganjax.types import require
 

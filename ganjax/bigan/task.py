@@ -14,6 +14,7 @@ from ganjax.data.images import Images
 from ganjax.data.selection import Selection
 from ganjax.data.source import batch_at
 from ganjax.metrics.detection import fewest_examples
+from ganjax.nn.layers import nearest
 from ganjax.training import Splits
 from ganjax.types import require
 from ganjax.viz import grids
@@ -75,13 +76,10 @@ class Generation:
         space = model.space
         zoom, count = max(48 // max(space.shape[:2]), 1), min(max(1024 // space.shape[1], 4), 16)
 
-        def zoomed(pictures: np.ndarray) -> np.ndarray:
-            return pictures.repeat(zoom, 1).repeat(zoom, 2)
-
         batch = batch_at(data.held_out.pictures if data.held_out else data.train, 0, 0, count)["image"]
         x, again = space.scale(batch), model.map(reconstructed, batch)
         samples = np.concatenate(list(sampling.stream(model, count * count // 4, seed=0)))
         difference = grids.colour_map(np.sqrt(np.square(x - again).mean(-1)), 0, 1)
         rows = [space.to_bytes(x), samples[:count], space.to_bytes(again), difference]
-        cells = [[grids.sheet(picture[None], border=0) for picture in zoomed(row)] for row in rows]
-        return {"pairs": grids.grid(cells, border=2), "samples": grids.sheet(zoomed(samples))}
+        cells = [[grids.sheet(picture[None], border=0) for picture in nearest(row, zoom)] for row in rows]
+        return {"pairs": grids.grid(cells, border=2), "samples": grids.sheet(nearest(samples, zoom))}

@@ -7,9 +7,10 @@ import os
 import platform
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
-from ganjax.types import UserError, require
+from ganjax.io import files
+from ganjax.types import UserError, memory_advice, require
 
 COMMANDS = {
     "upscale": "enlarge pictures, folders and videos",
@@ -43,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             _keep_freed_memory()
     try:
         require(name in COMMANDS, f"there is no command {name}\n{USAGE}")
-        return importlib.import_module(f"ganjax.cli.{name.replace('-', '_')}").main(args) or 0
+        with memory_advice():
+            return importlib.import_module(f"ganjax.cli.{name.replace('-', '_')}").main(args) or 0
     except BrokenPipeError:
         return 141
     except (UserError, OSError) as error:
@@ -55,13 +57,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _set_up_process() -> None:
     """Settings that belong to a whole process, which the library therefore leaves alone."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ganjax" / "compiled"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(files.cache("compiled")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     logger = logging.getLogger("ganjax")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    sys.unraisablehook = _unless_abandoned
+
+
+def _unless_abandoned(report: Any) -> None:
+    """After one write fails, Orbax abandons the others, and each would print a traceback of its own."""
+    if str(report.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(report)
 
 
 def _keep_freed_memory() -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 import tyro
 
 import ganjax
-from ganjax.cli.encode import finish
+from ganjax.cli.batch import finish
 from ganjax.types import require
 
 
@@ -39,9 +39,9 @@ def anomalies(
         "pictures": len(report.done),
         "anomalous": len(report.anomalous),
         "threshold": report.threshold,
+        "scores": str(out / "scores.csv"),
     }
-    print(json.dumps(summary | {"scores": str(out / "scores.csv")}))
-    return finish(report.failed)
+    return finish([json.dumps(summary)], report.failed, len(report.done))
 
 
 def main(args: list[str]) -> int:

@@ -1,11 +1,10 @@
-import sys
 from pathlib import Path
 from typing import Literal
 
 import tyro
 
 import ganjax
-from ganjax.types import listing
+from ganjax.cli.batch import finish
 
 
 def cluster(
@@ -52,14 +51,7 @@ def cluster(
     given = {name: value for name, value in locals().items() if value is not None}
     options = {name: value for name, value in given.items() if name not in ("tracks", "out", "model")}
     outcome = ganjax.gmvae.cluster_files(tracks, out, model=ganjax.load(model) if model else None, **options)
-    for path in outcome.written:
-        print(str(path).encode(errors="backslashreplace").decode())
-    if outcome.failed:
-        heading = (
-            f"ganjax: {len(outcome.failed)} of {len(outcome.failed) + len(outcome.results)} files failed"
-        )
-        print(listing(heading, outcome.failed.values()), file=sys.stderr)
-    return int(bool(outcome.failed))
+    return finish(outcome.written, outcome.failed.values(), len(outcome.results))
 
 
 def main(args: list[str]) -> int:

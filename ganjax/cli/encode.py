@@ -1,10 +1,9 @@
-import sys
 from pathlib import Path
 
 import tyro
 
 import ganjax
-from ganjax.types import listing
+from ganjax.cli.batch import finish
 
 
 def encode(model: str, inputs: list[str], /, out: Path) -> int:
@@ -16,15 +15,7 @@ def encode(model: str, inputs: list[str], /, out: Path) -> int:
         out: The .npz file to write.
     """
     report = ganjax.bigan.encode_files(ganjax.load(model), inputs, out)
-    print(out)
-    return finish(report.failed)
-
-
-def finish(failed: list[str]) -> int:
-    """Lists the failures, and returns the exit status."""
-    if failed:
-        print(listing(f"ganjax: {len(failed)} file(s) failed", failed), file=sys.stderr)
-    return int(bool(failed))
+    return finish([out], report.failed, len(report.done))
 
 
 def main(args: list[str]) -> int:

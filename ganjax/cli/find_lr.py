@@ -7,6 +7,7 @@ import tyro
 import ganjax
 from ganjax import config
 from ganjax.cli.settings import recipe_from
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -43,8 +44,9 @@ def main(args: list[str]) -> int:
     require(
         out.suffix.lower() in rates.SUFFIXES, f"{out}: the plot must be one of {', '.join(rates.SUFFIXES)}"
     )
-    inputs = [Path(s.value).resolve() for s in config.settings(recipe).values() if isinstance(s.value, str)]
-    require(out.resolve() not in inputs, f"{out} would overwrite an input")
+    files.check_outputs(
+        [out], (Path(s.value) for s in config.settings(recipe).values() if isinstance(s.value, str))
+    )
     ramp = rate_finder.Ramp(given["low"], given["high"], given["steps"])
     found = rate_finder.sweep_recipe(recipe, ganjax.load, ramp, given["stage"])
     rates.plot(found.rates, found.losses, found.smoothed, found.suggestion, out)

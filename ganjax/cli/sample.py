@@ -4,6 +4,7 @@ from typing import Any
 import tyro
 
 import ganjax
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -46,11 +47,12 @@ def sample(
         require(
             codes is None and complete is None, "a .gif file is a BiGAN's walk, without codes or complete"
         )
+        files.check_outputs([out])
         given = {name: value for name, value in (options | {"frames": frames}).items() if value is not None}
         samples.write_animation(out, ganjax.bigan.walk(ganjax.load(model), count, seed=seed, **given))
     else:
         require(frames is None, f"frames is for a .gif file, and {out} is not one")
-        samples.check_destination(out, keep=complete)
+        samples.check_destination(out, [complete] if complete else [])
         samples.write(out, ganjax.sample(ganjax.load(model), count, seed=seed, **options))
     print(out)
 

@@ -42,10 +42,7 @@ def _parse(name: str, hint: Any, words: list[str]) -> Any:
         holder = dataclasses.make_dataclass("Setting", [("value", hint)])
         args = [f"--value={words[0]}", *words[1:]]  # so that a value may start with a minus
         return tyro.cli(holder, args=args, console_outputs=False, add_help=False).value
-    except (
-        SystemExit,
-        Exception,
-    ) as error:  # tyro exits on a bad value, and raises on a type that is not text
+    except (SystemExit, Exception) as error:  # tyro exits on a bad value, and raises on a bad type
         expected = (
             getattr(hint, "__name__", hint) if isinstance(hint, type) else str(hint).replace("typing.", "")
         )

@@ -1,10 +1,10 @@
-import sys
 from pathlib import Path
 
 import tyro
 
 import ganjax
-from ganjax.types import UserError, listing
+from ganjax.cli.batch import finish
+from ganjax.types import UserError
 
 
 def upscale(
@@ -27,17 +27,9 @@ def upscale(
         tile: The largest side that the network sees at once. By default it fits the device's memory.
     """
     report = ganjax.esrgan.upscale_files(ganjax.load(model, scale=scale), inputs, out, alpha=alpha, tile=tile)
-    for path in report.written.values():
-        print(str(path).encode(errors="backslashreplace").decode())
     if list(report.failed) == inputs[:1] and len(inputs) == 1:
         raise UserError(report.failed[inputs[0]])
-    if report.failed:
-        total = len(report.failed) + len(report.written)
-        print(
-            listing(f"ganjax: {len(report.failed)} of {total} files failed", report.failed.values()),
-            file=sys.stderr,
-        )
-    return int(bool(report.failed))
+    return finish(report.written.values(), report.failed.values(), len(report.written))
 
 
 def main(args: list[str]) -> int:

@@ -5,6 +5,7 @@ import tyro
 
 import ganjax
 from ganjax import config
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -59,11 +60,9 @@ def interpolate(a: str, b: str, /, alpha: float, out: Path, scale: int | None = 
 
 
 def _load(specs: list[str], out: Path, scale: int | None) -> list["ganjax.weights.Model"]:
-    for path in (Path(spec, *name) for spec in specs for name in ((), ("model.safetensors",))):
-        require(
-            not (path.exists() and out.exists() and out.samefile(path)),
-            f"{out} is an input; choose another output",
-        )
+    files.check_outputs(
+        [out], (Path(spec, name).expanduser() for spec in specs for name in ("", "model.safetensors"))
+    )
     return [ganjax.load(spec, scale=scale) for spec in specs]
 
 

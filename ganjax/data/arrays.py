@@ -4,15 +4,13 @@ import math
 import shutil
 import struct
 import tempfile
-import tokenize
 import zipfile
-import zlib
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from ganjax.types import PathLike, UserError, require
+from ganjax.types import PathLike, UserError, naming, require
 
 SUFFIXES = (".npy", ".npz")
 
@@ -23,31 +21,33 @@ def open(path: PathLike) -> dict[str, np.ndarray]:
     A compressed member is unpacked into a temporary file.
     """
     path = Path(path).expanduser()
-    try:
-        with path.open("rb") as file:
-            if file.read(2) != b"PK":
-                file.seek(0)
-                array = _map(file)
-                require(array is not None, "it holds Python objects, not numbers")
-                found = {path.stem: array}
-            else:
-                with zipfile.ZipFile(file) as archive:
-                    members = [m for m in archive.infolist() if m.filename.endswith(".npy")]
-                    found = {m.filename[:-4]: _member(file, archive, m) for m in members}
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror or error}") from error
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError) as error:
-        raise UserError(f"{path}: it is damaged or not a NumPy file ({error})") from error
+    with naming(path), path.open("rb") as file:
+        try:
+            found = _archive(file) if file.read(2) == b"PK" else {path.stem: _single(file)}
+        except (UserError, OSError):
+            raise
+        except Exception as error:  # each layer reports damage with errors of its own
+            raise UserError(f"it is damaged or not a NumPy file ({error})") from error
     return {name: array for name, array in found.items() if array is not None}
+
+
+def _single(file: IO[bytes]) -> np.ndarray | None:
+    file.seek(0)
+    array = _map(file)
+    require(array is not None, "it holds Python objects, not numbers")
+    return array
+
+
+def _archive(file: IO[bytes]) -> dict[str, np.ndarray | None]:
+    with zipfile.ZipFile(file) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        return {member.filename[:-4]: _member(file, archive, member) for member in members}
 
 
 def _member(file: IO[bytes], archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray | None:
     if member.compress_type == zipfile.ZIP_STORED:
-        file.seek(
-            member.header_offset + 26
-        )  # the lengths of the name and extra field, which the data follows
+        # Here stand the lengths of the name and of the extra field, which the data follows.
+        file.seek(member.header_offset + 26)
         file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
         return _map(file)
     with archive.open(member) as packed, tempfile.TemporaryFile() as unpacked:

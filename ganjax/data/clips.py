@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import unicodedata
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -12,9 +11,10 @@ import numpy as np
 from ganjax.data import datasets, framing
 from ganjax.data.datasets import Split
 from ganjax.data.images import OnDemand
+from ganjax.data.source import digest
 from ganjax.io import delimited, files, images, video
 from ganjax.nn.resize import bicubic
-from ganjax.types import Batch, PathLike, UserError, require
+from ganjax.types import Batch, PathLike, naming, require
 
 INDEX = "index.csv"
 
@@ -130,12 +130,10 @@ def _table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]
 
 def _poses(path: Path, count: int) -> np.ndarray:
     numbers = delimited.Numbers()
-    try:
+    with naming(path):
         poses = np.array([numbers(*row) for row in _table(path, ("yaw", "pitch", "roll"))], np.float32)
         require(len(poses) == count, f"it has {len(poses)} rows, but its clip has {count} frames")
         require((abs(poses) <= 180).all(), "every angle must be given, in degrees from -180 to 180")
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
     return poses
 
 
@@ -178,7 +176,7 @@ def _named_parts(names: Iterable[str]) -> dict[str, Split]:
 def _listed_parts(index: Path, names: Iterable[str]) -> dict[str, Split]:
     parts: dict[str, Split] = {}
     unlisted = {unicodedata.normalize("NFC", name): name for name in names}  # macOS decomposes accents
-    try:
+    with naming(index):
         for line, (typed, part) in _table(index, ("file", "split")):
             name = unicodedata.normalize("NFC", typed.replace("\\", "/"))
             require(name in unlisted, f"line {line}: {name!r} is not a clip here, or is repeated")
@@ -187,8 +185,6 @@ def _listed_parts(index: Path, names: Iterable[str]) -> dict[str, Split]:
             )
             parts[unlisted.pop(name)] = datasets.SPLITS[part.lower()]
         require(not unlisted, f"it does not list {', '.join(sorted(unlisted)[:5])}")
-    except UserError as error:
-        raise UserError(f"{index}: {error}") from error
     return dict(sorted(parts.items()))
 
 
@@ -223,4 +219,4 @@ class Pairs:
 
 def fingerprint(clips: Sequence[Clip]) -> str:
     facts = [(c.count, c.checksum, c.poses is not None and c.poses.round(2).tolist()) for c in clips]
-    return f"{len(clips)}-{zlib.crc32(str(facts).encode()):08x}"
+    return f"{len(clips)}-{digest(facts)}"

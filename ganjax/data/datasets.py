@@ -13,7 +13,7 @@ import numpy as np
 from ganjax.data import arrays
 from ganjax.data.images import Images, OnDemand
 from ganjax.io import cifar, files, images
-from ganjax.types import PathLike, UserError, require
+from ganjax.types import PathLike, UserError, naming, require
 
 T = TypeVar("T")
 Split = Literal["train", "validation", "test"]
@@ -159,10 +159,8 @@ def _from_file(path: Path) -> dict[Split, Images]:
         f"{path} is not a picture or an .npy or .npz file; if it is an archive, unpack it",
     )
     found = arrays.open(path)
-    try:
+    with naming(path):
         return _imagenet(path, *found.values()) if _imagenet_side(path) else _archive(found)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
 
 
 def _archive(found: dict[str, np.ndarray]) -> dict[Split, Images]:

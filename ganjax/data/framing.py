@@ -8,7 +8,7 @@ import numpy as np
 from ganjax.data.images import Images, OnDemand
 from ganjax.io.images import Picture
 from ganjax.nn.resize import bicubic
-from ganjax.types import UserError, require
+from ganjax.types import naming, require
 
 MEMORY_BYTES = 1 << 30
 """A set that needs decoding or resizing is converted once if it then fits in this, or else as it is read."""
@@ -58,10 +58,8 @@ def frame(
 
     def one(row: int) -> Picture:
         picture = Picture(stored[row]) if isinstance(stored, np.ndarray) else stored.make(row)
-        try:
+        with naming(f"[{row}]" if found.names is None else found.names[row]):
             return Picture(convert(picture))
-        except UserError as error:
-            raise UserError(f"{f'[{row}]' if found.names is None else found.names[row]}: {error}") from error
 
     found = dataclasses.replace(found, crop=crop)
     if isinstance(stored, np.ndarray) and convert(Picture(first := stored[:1])) is first:

@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
 
+from ganjax.data.source import THREADS
 from ganjax.types import Batch, UserError, listing, require
 
 
@@ -25,7 +25,7 @@ class OnDemand:
             except UserError as error:
                 return error
 
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             results = list(pool.map(attempt, rows))
         faults = [result for result in results if isinstance(result, UserError)]
         require(not faults, listing("some files or pictures cannot be used", faults[:20]))

@@ -1,6 +1,7 @@
 """Several sources as one."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,10 +39,17 @@ class Mixture:
     def main(self) -> Source:
         return next(iter(self.sources.values()))
 
-    @property
+    @functools.cached_property
     def classes(self) -> tuple[str, ...]:
-        found = {getattr(source, "classes", ()) for source in self.sources.values()}
-        return found.pop() if len(found) == 1 else ()
+        return getattr(self.main, "classes", ()) if self._alike else ()
+
+    @functools.cached_property
+    def _alike(self) -> bool:
+        return len({getattr(source, "classes", None) for source in self.sources.values()}) == 1
+
+    @functools.cached_property
+    def _edges(self) -> np.ndarray:
+        return np.cumsum([1 - sum(self.shares), *self.shares[:-1]])
 
     @property
     def labels(self) -> np.ndarray | None:
@@ -61,8 +69,7 @@ class Mixture:
 
     def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
         # The seed's high half picks the source and its low half the row. Crops get it scrambled.
-        edges = np.cumsum([1 - sum(self.shares), *self.shares[:-1]])
-        chosen = np.searchsorted(edges, (seeds >> 32) / 2**32, side="right").astype(np.int32)
+        chosen = np.searchsorted(self._edges, (seeds >> 32) / 2**32, side="right").astype(np.int32)
         scrambled = (seeds ^ seeds >> 31) * np.uint64(0x9E3779B97F4A7C15)
         batch = {"source": chosen}
         for i, source in enumerate(self.sources.values()):
@@ -78,5 +85,4 @@ class Mixture:
 
     def _read(self, source: Source, rows: np.ndarray, seeds: np.ndarray) -> Batch:
         batch = source.read(rows, seeds)
-        alike = len({getattr(source, "classes", None) for source in self.sources.values()}) == 1
-        return {key: values for key, values in batch.items() if key != "label" or alike}
+        return {key: values for key, values in batch.items() if key != "label" or self._alike}

@@ -3,7 +3,6 @@
 import dataclasses
 import importlib.resources
 import mmap
-import os
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,10 +12,10 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ganjax.data import arrays, datasets
-from ganjax.data.source import prefetch
+from ganjax.data.source import THREADS, prefetch
 from ganjax.io import files, images
 from ganjax.nn.resize import bicubic
-from ganjax.types import PathLike, UserError, listing, require
+from ganjax.types import PathLike, UserError, listing, naming, require
 
 EMBEDDED = "photos"
 # CC0 or public domain, and part of scikit-image's wheel. Each has the height that it is used at: shrinking
@@ -87,8 +86,7 @@ def _from_files(folder: Path, paths: list[Path]) -> Iterator[Item]:
         except UserError as error:
             return error
 
-    faults, threads = [], min(os.cpu_count() or 1, 16)
-    results = prefetch(read, paths, ahead=threads, threads=threads)
+    faults, results = [], prefetch(read, paths, ahead=THREADS, threads=THREADS)
     for result in tqdm(results, "reading", len(paths), leave=False, unit="file", delay=1):
         if isinstance(result, Item):
             yield result
@@ -100,7 +98,7 @@ def _from_files(folder: Path, paths: list[Path]) -> Iterator[Item]:
 def _from_array_file(path: Path) -> list[Item]:
     """A stack is (count, height, width, channels); anything with fewer axes is one picture."""
     found = arrays.open(path)
-    try:
+    with naming(path):
         require(len(found) == 1 or "image" in found, f"none of its arrays, {list(found)}, is named image")
         array = found["image" if "image" in found else next(iter(found))]
         require(array.size, "it holds no pictures")
@@ -110,8 +108,6 @@ def _from_array_file(path: Path) -> list[Item]:
         )
         mapped_already = array.dtype in (np.uint8, np.uint16) and array.shape[-1] in (1, 3)
         return list(items) if mapped_already else _spill(items)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
 
 
 def _from_catalogue(spec: PathLike, preferences: Sequence[datasets.Split]) -> Iterator[Item]:

@@ -9,7 +9,7 @@ from ganjax.data import datasets
 from ganjax.data.datasets import Split
 from ganjax.data.framing import frame
 from ganjax.data.images import Images
-from ganjax.types import PathLike, UserError, require, require_positive
+from ganjax.types import PathLike, UserError, naming, require, require_positive
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +104,5 @@ class Selection:
         return chosen
 
     def _frame(self, found: Images, spec: PathLike, **options: Any) -> Images:
-        try:
+        with naming(spec):
             return frame(found, self.size, self.crop, self.channels, **options)
-        except UserError as error:
-            raise UserError(f"{spec}: {error}") from error

@@ -2,7 +2,9 @@
 
 import collections
 import functools
-from collections.abc import Callable, Iterable, Iterator
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, TypeVar
 
@@ -12,6 +14,8 @@ from ganjax.types import Batch
 
 T = TypeVar("T")
 U = TypeVar("U")
+THREADS = min(os.cpu_count() or 1, 16)
+"""For decoding and encoding files."""
 
 
 class Source(Protocol):
@@ -51,6 +55,21 @@ def every_example(source: Source, size: int) -> Iterator[tuple[Batch, int]]:
         return source.read(indices, seeds[indices]), min(size, len(source) - start)
 
     return prefetch(read, range(0, len(source), size))
+
+
+def one_in_ten(items: Sequence[T], most: int) -> tuple[list[T], list[T]]:
+    """Items to train on, and up to `most` to hold out. Runs with different seeds get the same ones."""
+    chosen = set(
+        np.random.default_rng(0).permutation(len(items))[: max(min(most, (len(items) + 5) // 10), 0)]
+    )
+    return [x for i, x in enumerate(items) if i not in chosen], [
+        x for i, x in enumerate(items) if i in chosen
+    ]
+
+
+def digest(facts: object) -> str:
+    """A checksum of some facts about data, for a fingerprint. They must print alike on every machine."""
+    return f"{zlib.crc32(str(facts).encode()):08x}"
 
 
 @functools.lru_cache(maxsize=2)

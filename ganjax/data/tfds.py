@@ -1,6 +1,5 @@
 """Prepared TensorFlow Datasets, read at random from ArrayRecord or TFRecord files, without TensorFlow."""
 
-import zlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ganjax.data.images import Images, OnDemand
+from ganjax.data.source import digest
 from ganjax.io import images
 from ganjax.types import UserError, require
 
@@ -44,7 +44,7 @@ def open(name: str, splits: Collection[str]) -> dict[str, Images]:
         parsed = (info.features.deserialize_example_np(records[i], decoders=undecoded) for i in range(count))
         labels = np.array([example["label"] for example in parsed], np.int32) if classes else None
         known = labels is not None and bool((labels >= 0).all())  # a hidden test set has -1
-        fingerprint = f"{zlib.crc32(f'{info.full_name} {split.name} {count}'.encode()):08x}"
+        fingerprint = digest(f"{info.full_name} {split.name} {count}")
         return Images(
             OnDemand(picture), np.arange(count), labels if known else None, classes * known, None, fingerprint
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from ganjax import config
 from ganjax.data.mixture import Mixture
 from ganjax.distaug.augmentations import Augmentations
 from ganjax.distaug.model import ImageModel, bits, sequences
@@ -12,7 +13,7 @@ from ganjax.distaug.networks import Transformer
 from ganjax.nn import compute, replicas
 from ganjax.training import Adam, Cosine, Network, State, accumulate
 from ganjax.training.optimizers import update_ema
-from ganjax.types import Batch, Params, PyTree, Scalars, require, require_positive
+from ganjax.types import Batch, Params, PyTree, Scalars, require, require_fraction, require_positive
 from ganjax.weights import Model
 
 MAX_TOKENS = 1 << 18
@@ -28,7 +29,7 @@ class DistAug:
 
     def __post_init__(self) -> None:
         require_positive(self, "micro_batches")
-        require(0 <= self.ema < 1, f"ema must be at least 0 and below 1, not {self.ema}")
+        require_fraction(self, "ema")
 
     def init(self, key: jax.Array, data: Any, start: Model | None) -> State:
         require(not data.precise, f"the transformer models 8-bit pictures, but the data is {data.dtype}")
@@ -41,8 +42,12 @@ class DistAug:
         if start is None:
             params = compute.once(model.fresh, key)
         else:
-            require(isinstance(start, ImageModel), f"a {start.kind} model cannot start an image transformer")
-            self._model(data, start.params).check()
+            start = ImageModel.expect(start)
+            # Dropout is a matter of training. The other settings give the weights their meaning.
+            heading = "the starting model does not fit the recipe and its data"
+            trained = start.transformer.clone(dropout=self.transformer.dropout)
+            config.require_same(trained, self.transformer, heading)
+            config.require_same(start.layout, model.layout, heading)
             params = start.params["transformer"]
         network = self.optimizer.attach(Network(self.transformer, params, {}), ema=True)
         return State.create(key, {"transformer": network}, {"layout": model.layout})

@@ -54,12 +54,6 @@ class ImageModel(Model):
             require(0 <= code < counts[name], f"{name} must be from 0 to {counts[name] - 1}, not {code}")
         return {name: np.full(batch, (chosen or {}).get(name, 0), np.int32) for name in counts}
 
-    @functools.cached_property
-    def on_device(self) -> Params:
-        """The parameters, copied to the device once."""
-        with jax.ensure_compile_time_eval():
-            return jax.device_put(self.params["transformer"])
-
     def fresh(self, key: jax.Array) -> Params:
         """New parameters for this configuration."""
         places = jnp.zeros((1, np.prod(self.shape)), jnp.int32)
@@ -97,10 +91,10 @@ def _bits(
     network: Transformer,
     augmentations: Augmentations,
     layout: Layout,
-    params: Params,
+    variables: Params,
     x: jax.Array,
     codes: Any,
 ) -> jax.Array:
     values, context, order = sequences(augmentations, layout, x, codes)
-    logits: Any = network.apply({"params": params}, values, context)
+    logits: Any = network.apply(variables["transformer"], values, context)
     return as_pictures(bits(logits, values), order, layout.shape)

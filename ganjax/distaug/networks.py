@@ -18,7 +18,7 @@ from jax.ad_checkpoint import checkpoint_name
 from ganjax import config
 from ganjax.distaug.attention import KEPT, Cache, Pattern, attend
 from ganjax.nn import compute
-from ganjax.types import Params, require, require_positive
+from ganjax.types import Params, require, require_fraction, require_positive
 
 LEVELS = 256
 
@@ -68,7 +68,7 @@ class Transformer(nn.Module):
         )
         divides = self.width % self.heads == 0 and self.width * self.qk_ratio % self.heads == 0
         require(divides, f"{self.heads} heads must divide width and width * qk_ratio")
-        require(0 <= self.dropout < 1, f"dropout must be at least 0 and below 1, not {self.dropout}")
+        require_fraction(self, "dropout")
         super().__post_init__()
 
     def __call__(

@@ -15,7 +15,7 @@ from ganjax.distaug.model import ImageModel, as_pictures, sequences
 from ganjax.distaug.networks import Layout, Transformer
 from ganjax.io import images
 from ganjax.nn import compute
-from ganjax.types import Params, PathLike, UserError, require
+from ganjax.types import Params, PathLike, naming, require
 
 CACHE_BYTES = {"cpu": 1 << 30, "gpu": 8 << 30, "tpu": 4 << 30}
 """Pictures are drawn as many at a time as have keys and values that fit in this."""
@@ -37,6 +37,7 @@ def sample(
         codes: augmentations to draw under, such as `{"source": 1}`. Reordered samples are put upright again.
         complete: a picture or its file. It is framed as the training data was, and its top half is kept.
     """
+    model = ImageModel.expect(model)
     require(0 <= temperature < math.inf, f"temperature must be 0 or more, not {temperature}")
     given, known = np.zeros(model.shape, np.uint8), 0
     if complete is not None:
@@ -57,10 +58,8 @@ def sample(
 def _framed(model: ImageModel, source: np.ndarray | PathLike) -> np.ndarray:
     is_array = isinstance(source, np.ndarray | jax.Array)
     picture = images.from_array(source) if is_array else images.read(source)  # type: ignore[arg-type]
-    try:
+    with naming("the picture to complete" if is_array else source):
         return framing.conform(picture, model.shape[:2], model.shape[2], np.uint8)
-    except UserError as error:
-        raise UserError(f"{'the picture to complete' if is_array else source}: {error}") from error
 
 
 def _most_at_once(model: ImageModel) -> int:
@@ -76,7 +75,7 @@ def _draw(
     network: Transformer,
     augmentations: Augmentations,
     layout: Layout,
-    params: Params,
+    variables: Params,
     codes: Any,
     given: jax.Array,
     known: int,
@@ -97,5 +96,5 @@ def _draw(
         values = jnp.where(index < known, prompts[:, index], drawn)
         return values, values
 
-    tokens: Any = network.apply({"params": params}, context, choose, method="generate")
+    tokens: Any = network.apply(variables["transformer"], context, choose, method="generate")
     return as_pictures(tokens.T, order, layout.shape)

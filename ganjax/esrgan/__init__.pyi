@@ -1,13 +1,13 @@
 from .degradations import Degradation as Degradation
-from .discriminators import UNetDiscriminator as UNetDiscriminator
-from .discriminators import VGGDiscriminator as VGGDiscriminator
 from .evaluation import evaluate as evaluate
 from .folders import upscale_files as upscale_files
 from .layouts import save_for_pytorch as save_for_pytorch
 from .method import GanPhase as GanPhase
 from .method import PixelPhase as PixelPhase
 from .model import Upscaler as Upscaler
-from .networks import RRDB as RRDB
-from .networks import Compact as Compact
+from .networks.discriminators import UNetDiscriminator as UNetDiscriminator
+from .networks.discriminators import VGGDiscriminator as VGGDiscriminator
+from .networks.generators import RRDB as RRDB
+from .networks.generators import Compact as Compact
 from .task import SuperResolution as SuperResolution
 from .upscaling import upscale as upscale

@@ -11,7 +11,7 @@ from ganjax.esrgan.pairs import Pair, load
 from ganjax.esrgan.upscaling import check, prepare, upscale_pictures
 from ganjax.io.images import Picture
 from ganjax.metrics import fidelity
-from ganjax.types import PathLike, UserError, listing, require
+from ganjax.types import PathLike, listing, naming, require
 
 
 def evaluate(
@@ -38,10 +38,8 @@ def _outputs(model: Upscaler, pairs: Sequence[Pair]) -> Iterator[tuple[np.ndarra
     inside = (slice(model.scale, -model.scale),) * 2
     for pair in pairs:
         low, high = pair.at(model.scale)
-        try:
+        with naming(pair.name):
             check(model, Picture(low))
-        except UserError as error:
-            raise UserError(f"{pair.name}: {error}") from error
         yield upscale_pictures(model, [Picture(low)])[0].pixels[inside], high[inside]
 
 

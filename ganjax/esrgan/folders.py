@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 from tqdm.auto import tqdm
 
-from ganjax.data.source import prefetch
+from ganjax.data.source import THREADS, prefetch
 from ganjax.esrgan import upscaling
 from ganjax.esrgan.model import Upscaler
 from ganjax.io import files, images, video
@@ -23,7 +23,6 @@ T = TypeVar("T")
 GROUP_BYTES = 128 << 20
 """Small pictures go to the device together, until their results reach this size."""
 _SUFFIXES = (*images.SUFFIXES, *video.SUFFIXES)
-_THREADS = min(os.cpu_count() or 1, 16)
 
 
 @dataclasses.dataclass
@@ -90,10 +89,8 @@ def _plan(inputs: Sequence[Path], out: Path) -> list[_Order]:
         require(places, f"no pictures or videos in {', '.join(map(str, inputs))}")
         orders = list(itertools.starmap(_Order, _distinct_stems(places).items()))
 
-    sources = {_identity(order.source) for order in orders} - {None}
     outputs = {order.destination(suffix) for order in orders for suffix in (".png", ".tif", ".mp4")}
-    clashes = sorted(path for path in outputs if _identity(path) in sources)
-    require(not clashes, listing("choose another output, since these are inputs", clashes))
+    files.check_outputs(outputs, (order.source for order in orders))
     return orders
 
 
@@ -111,11 +108,6 @@ def _places(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
             if not (nested and real_out in path.resolve().parents):
                 places[path] = base / path.relative_to(root)
     return places
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for two names of one file."""
-    return (path.stat().st_dev, path.stat().st_ino) if os.path.exists(path) else None  # noqa: PTH110 (long names)
 
 
 def _distinct_stems(places: dict[Path, Path]) -> dict[Path, Path]:
@@ -187,9 +179,9 @@ def _pictures(
         return order.source, destination(order, picture)
 
     def write_all(group: list[Entry]) -> list[tuple[Path, Path | UserError]]:
-        return list(prefetch(write, group, ahead=len(group), threads=_THREADS))
+        return list(prefetch(write, group, ahead=len(group), threads=THREADS))
 
-    groups = _groups(prefetch(read, orders, ahead=4, threads=min(_THREADS, 4)), size)
+    groups = _groups(prefetch(read, orders, ahead=4, threads=min(THREADS, 4)), size)
     return itertools.chain.from_iterable(prefetch(write_all, map(enlarge, groups), ahead=1))
 
 

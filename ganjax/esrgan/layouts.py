@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from ganjax.esrgan.model import Upscaler
-from ganjax.esrgan.networks import RRDB, Compact
+from ganjax.esrgan.networks.generators import RRDB, Compact
 from ganjax.io import tensors
 from ganjax.types import Params, PathLike, UserError, listing, require
 from ganjax.weights import check_match, flatten, unflatten

@@ -11,15 +11,24 @@ import jax.numpy as jnp
 from ganjax import config
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.degradations import Degradation
-from ganjax.esrgan.discriminators import VGGDiscriminator
 from ganjax.esrgan.examples import Examples, prepare
 from ganjax.esrgan.model import Scaling, Upscaler
+from ganjax.esrgan.networks.discriminators import VGGDiscriminator
 from ganjax.losses import adversarial, pixel
 from ganjax.losses.perceptual import Perceptual
 from ganjax.nn.replicas import mean
 from ganjax.training import Adam, Network, State, accumulate
 from ganjax.training.optimizers import update_ema
-from ganjax.types import Batch, Params, PyTree, Scalars, UserError, listing, require, require_positive
+from ganjax.types import (
+    Batch,
+    Params,
+    PyTree,
+    Scalars,
+    UserError,
+    require,
+    require_fraction,
+    require_positive,
+)
 from ganjax.weights import Model
 
 Loss = Callable[[jax.Array, jax.Array], jax.Array]
@@ -51,7 +60,7 @@ class PixelPhase:
 
     def __post_init__(self) -> None:
         require_positive(self, "micro_batches")
-        require(0 <= self.ema < 1, f"ema must be at least 0 and below 1, not {self.ema}")
+        require_fraction(self, "ema")
 
     def init(self, key: jax.Array, data: Any, start: Model | None) -> State:
         model = self._starting_model(key, data, start)
@@ -111,22 +120,17 @@ class PixelPhase:
             fresh = Network.create(self.generator, key, jnp.zeros((1, 16, 16, data.channels)))
             trees = {"params": {"generator": fresh.params}, "variables": {"generator": fresh.variables}}
             model = Upscaler(generator=self.generator, channels=data.channels, scaling=data.scaling, **trees)
-        elif isinstance(start, Upscaler) and start.params:
+        else:
+            start = Upscaler.expect(start)
+            require(start.params, "the starting model has no weights to train")
             require(
                 data.scaling or not start.scaling, "the starting model is for fields, but the data is photos"
             )
             model = start.replace(
                 generator=self.generator or start.generator, scaling=start.scaling or data.scaling
             )
-            changes = config.differences(start.generator, model.generator)
-            require(
-                not changes,
-                listing(
-                    "the starting model's generator is not the recipe's (esrgan-finetune takes any)", changes
-                ),
-            )
-        else:
-            raise UserError("the starting model is not a trained super-resolution model")
+            heading = "the starting model's generator is not the recipe's (esrgan-finetune takes any)"
+            config.require_same(start.generator, model.generator, heading)
         self._check_data(model, data)
         return model
 

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ganjax.esrgan.networks import RRDB, Bicubic, Compact
-from ganjax.nn import compute
+from ganjax.esrgan.networks.generators import RRDB, Bicubic, Compact
+from ganjax.nn import compute, pixels
 from ganjax.types import Params, require
 from ganjax.weights import Model, check_match, interpolate
 
@@ -29,20 +29,18 @@ class Scaling:
         return values * np.array(self.span) + np.array(self.low)
 
 
-def brightening(pixels: np.ndarray) -> int:
+def brightening(photo: np.ndarray) -> int:
     """The factor that a photo gets before a network sees it, in training and in use alike.
 
     Sensors store 10 to 14 bits in 16, which would look black. Any other photo gets 1.
     """
-    spare_bits = 16 - int(pixels.max() | 1).bit_length() if pixels.dtype == np.uint16 else 0
+    spare_bits = 16 - int(photo.max() | 1).bit_length() if photo.dtype == np.uint16 else 0
     return 2**spare_bits if spare_bits > 1 else 1
 
 
 def to_unit(x: jax.Array, scaling: Scaling | None) -> jax.Array:
     """Stored values as the network sees them: integers over their maximum, or fields by `scaling`."""
-    if scaling:
-        return scaling.to_unit(x.astype(jnp.float32))
-    return x / np.float32(np.iinfo(x.dtype).max) if x.dtype.kind == "u" else x.astype(jnp.float32)
+    return scaling.to_unit(x.astype(jnp.float32)) if scaling else pixels.to_unit(x)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,14 +64,7 @@ class Upscaler(Model):
         Photos come out in [0, 1] and go in likewise, or as unsigned integers. Fields keep their units.
         """
         with compute.using(compute.default(precise_data=bool(self.scaling) or batch.dtype == np.uint16)):
-            return _forward(self.generator, self.scaling, self.on_device, batch)
-
-    @functools.cached_property
-    def on_device(self) -> Params:
-        """The generator's variables, copied to the device once."""
-        variables = {"params": self.params.get("generator", {}), **self.variables.get("generator", {})}
-        with jax.ensure_compile_time_eval():  # the first call may be under a caller's `jit`
-            return jax.device_put(variables)
+            return _forward(self.generator, self.scaling, self.on_device.get("generator", {}), batch)
 
     def blend(self, alpha: float) -> Self:
         """Network interpolation, from the PSNR stage's generator (0) to the GAN stage's (1)."""

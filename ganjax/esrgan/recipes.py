@@ -2,9 +2,9 @@
 
 from ganjax.data.pictures import EMBEDDED
 from ganjax.esrgan.degradations import Degradation
-from ganjax.esrgan.discriminators import UNetDiscriminator, VGGDiscriminator
 from ganjax.esrgan.method import GanPhase, PixelPhase
-from ganjax.esrgan.networks import RRDB, Compact
+from ganjax.esrgan.networks.discriminators import UNetDiscriminator, VGGDiscriminator
+from ganjax.esrgan.networks.generators import RRDB, Compact
 from ganjax.esrgan.task import SuperResolution
 from ganjax.losses.adversarial import logistic
 from ganjax.losses.perceptual import Perceptual

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import zlib
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from ganjax import config
 from ganjax.data import datasets
+from ganjax.data.source import digest, one_in_ten
 from ganjax.esrgan import evaluation, pairs
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.model import Upscaler, bicubic_model
@@ -44,13 +44,8 @@ class SuperResolution:
             kinds = {p.high.shape[-1] if p.is_field else None for p in (train[0], held_out[0])}
             require(len(kinds) == 1, f"{validation} does not hold the same kind of pictures as {data}")
         else:
-            # The split has its own seed, so that runs with different seeds are judged alike.
-            order = np.random.default_rng(0).permutation(len(train))
-            chosen = set(order[: max(min(self.hold_out, (len(train) + 5) // 10), 0)])
-            held_out = [
-                pair.centre(512) for i, pair in enumerate(train) if i in chosen and _can_be_scored(pair)
-            ]
-            train = [pair for i, pair in enumerate(train) if i not in chosen]
+            train, held_out = one_in_ten(train, self.hold_out)
+            held_out = [pair.centre(512) for pair in held_out if _can_be_scored(pair)]
         return Splits(
             Crops(train, self.crop), f"{_fingerprint(train)} {_fingerprint(held_out)}", held_out or None
         )
@@ -87,7 +82,7 @@ class SuperResolution:
 
 
 def _fingerprint(found: Sequence[Pair]) -> str:
-    return f"{len(found)}-{zlib.crc32(str([pair.checksum for pair in found]).encode()):08x}"
+    return f"{len(found)}-{digest([pair.checksum for pair in found])}"
 
 
 def _can_be_scored(pair: Pair) -> bool:

@@ -15,10 +15,10 @@ from tqdm.auto import tqdm
 
 from ganjax.esrgan import packing
 from ganjax.esrgan.model import Scaling, Upscaler
-from ganjax.esrgan.networks import Compact
+from ganjax.esrgan.networks.generators import Compact
 from ganjax.esrgan.packing import Placement, Shape
-from ganjax.nn import compute
-from ganjax.types import Params, require
+from ganjax.nn import compute, pixels
+from ganjax.types import Params, memory_advice, require
 
 HALO = 40
 """The context given to networks that see further. What lies beyond moves a trained RRDB by under 1/255."""
@@ -58,6 +58,7 @@ def default_tile(generator: nn.Module) -> int:
     return cell * min(max(int(side) // 32 * 32, 128), 2048)
 
 
+@memory_advice("Give a smaller --tile")
 def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes: bool) -> None:
     """Fills every plane's target. With `to_bytes`, the device does the rounding to uint8."""
     generator = model.generator
@@ -90,7 +91,7 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
             rows, columns = (_slice(s.read.start, len(s.read), cell) for s in (piece.rows, piece.columns))
             values = sources[piece.picture][rows, columns]
             x[where], mask[where] = planes[piece.picture].scaling.to_unit(values), True
-        return _forward(generator, to_bytes, model.on_device, x, *[mask] * maskable)
+        return _forward(generator, to_bytes, model.on_device["generator"], x, *[mask] * maskable)
 
     def collect(sheet: list[Placement], output: np.ndarray) -> None:
         zoom = cell * model.scale
@@ -141,4 +142,4 @@ def _pad(x: np.ndarray, multiple: int) -> np.ndarray:
 @functools.partial(compute.jit, static_argnums=(0, 1))
 def _forward(generator: nn.Module, to_bytes: bool, variables: Params, *inputs: jax.Array) -> jax.Array:
     y: Any = generator.apply(variables, *inputs)
-    return jnp.round(jnp.clip(y, 0, 1) * 255).astype(jnp.uint8) if to_bytes else y
+    return pixels.to_bytes(y) if to_bytes else y

@@ -9,7 +9,7 @@ from PIL import Image
 
 from ganjax.esrgan import tiling
 from ganjax.esrgan.model import Scaling, Upscaler, brightening
-from ganjax.esrgan.networks import Bicubic
+from ganjax.esrgan.networks.generators import Bicubic
 from ganjax.esrgan.tiling import Plane
 from ganjax.io import images
 from ganjax.io.images import Picture
@@ -39,11 +39,8 @@ def upscale(
 
 def prepare(model: Model, alpha: float | None = None) -> Upscaler:
     """The model to upscale with, blended if `alpha` is given."""
-    require(
-        isinstance(model, Upscaler), f"a {getattr(model, 'kind', type(model).__name__)} model cannot upscale"
-    )
-    assert isinstance(model, Upscaler)
-    return model if alpha is None else model.blend(alpha)
+    upscaler = Upscaler.expect(model)
+    return upscaler if alpha is None else upscaler.blend(alpha)
 
 
 def check(model: Upscaler, picture: Picture) -> None:

@@ -15,8 +15,8 @@ from ganjax.data.source import prefetch
 from ganjax.facevid.geometry import ANGLES, Geometry, Pose
 from ganjax.facevid.model import Animator
 from ganjax.io import images
-from ganjax.nn import compute
-from ganjax.types import UserError, require
+from ganjax.nn import compute, pixels
+from ganjax.types import UserError, memory_advice, require
 from ganjax.weights import Model
 
 
@@ -91,16 +91,10 @@ def _size_ratio(a: np.ndarray, b: np.ndarray, geometry: Geometry) -> float:
         raise UserError("adapt_scale needs keypoints that span a volume, and this model's do not") from error
 
 
-def prepare(model: Model) -> Animator:
-    if not isinstance(model, Animator):
-        raise UserError(f"a {model.kind} model cannot animate")
-    return model
-
-
 def batch_size(side: int) -> int:
     """Frames at once: enough to fill an accelerator, or to keep a CPU's caches warm."""
-    pixels = 1 << 15 if compute.current().platform == "cpu" else 1 << 20
-    return int(np.clip(pixels // side**2, 1, 8 if compute.current().platform == "cpu" else 64))
+    area, most = (1 << 15, 8) if compute.current().platform == "cpu" else (1 << 20, 64)
+    return int(np.clip(area // side**2, 1, most))
 
 
 def batches(items: Iterable[np.ndarray], side: int) -> Generator[tuple[np.ndarray, int], None, None]:
@@ -118,12 +112,13 @@ def to_bytes(pictures: Any) -> np.ndarray:
     return np.asarray(_to_bytes(pictures))
 
 
-_to_bytes = jax.jit(lambda x: (255 * x.clip(0, 1)).round().astype(np.uint8))
+_to_bytes = jax.jit(pixels.to_bytes)
 
 
+@memory_advice()
 def track(model: Model, frames: Iterable[np.ndarray]) -> Pose:
     """The pose and expression in each frame. Frames of any size are cropped and scaled to the model's."""
-    model = prepare(model)
+    model = Animator.expect(model)
     squares = (clips.square(images.from_array(frame), model.size) for frame in frames)
     with contextlib.closing(batches(squares, model.size)) as stacks:  # stops decoding before the file closes
         found = [[np.array(x)[:count] for x in model.pose(batch)] for batch, count in stacks]
@@ -147,6 +142,7 @@ def frames(model: Animator, source: images.Picture, driver: Pose, transfer: Tran
         yield from np.asarray(done)[:count]
 
 
+@memory_advice()
 def animate(
     model: Model, source: np.ndarray, driving: Iterable[np.ndarray] | Pose, **transfer: Any
 ) -> np.ndarray:
@@ -154,6 +150,6 @@ def animate(
 
     The options are `Transfer`'s fields, such as `relative=False` or `yaw=30`.
     """
-    how, model = Transfer(**transfer), prepare(model)
+    how, model = Transfer(**transfer), Animator.expect(model)
     driver = driving if isinstance(driving, Pose) else track(model, driving)
     return np.stack(list(frames(model, images.from_array(source), driver, how)))

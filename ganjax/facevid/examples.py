@@ -9,8 +9,8 @@ import numpy as np
 
 from ganjax.facevid import losses
 from ganjax.facevid.losses import Distortion
-from ganjax.facevid.model import to_unit
 from ganjax.nn import replicas
+from ganjax.nn.pixels import to_unit
 from ganjax.types import Batch, Params
 
 _YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]], np.float32)

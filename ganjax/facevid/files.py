@@ -13,12 +13,13 @@ from ganjax.facevid.geometry import Pose
 from ganjax.facevid.model import Animator
 from ganjax.io import files, images, video
 from ganjax.io.video import Timeline
-from ganjax.types import PathLike, UserError, require
+from ganjax.types import PathLike, UserError, memory_advice, require
 from ganjax.weights import Model
 
 FORMAT_VERSION = 1
 
 
+@memory_advice()
 def animate_file(
     model: Model,
     source: PathLike,
@@ -34,13 +35,10 @@ def animate_file(
         driving: a video, a folder of frames, a strip of frames, or an .npz file from `save_keypoints`.
         transfer: `Transfer`'s fields.
     """
-    how, model = animation.Transfer(**transfer), animation.prepare(model)
+    how, model = animation.Transfer(**transfer), Animator.expect(model)
     source, driving, out = (Path(path).expanduser() for path in (source, driving, out))
     outputs = [out, *([Path(save_keypoints).expanduser()] if save_keypoints else [])]
-    for path in outputs:
-        require(
-            path.resolve() not in (source.resolve(), driving.resolve()), f"{path} would overwrite an input"
-        )
+    files.check_outputs(outputs, (source, driving))
     require(all(p.suffix == ".npz" for p in outputs[1:]), f"{outputs[-1]}: the name must end in .npz")
     require(driving.exists(), f"{driving}: no such file or folder")
     video.check_name(out)

@@ -10,6 +10,7 @@ from ganjax.data.clips import Clip
 from ganjax.data.datasets import Split
 from ganjax.facevid.geometry import Geometry
 from ganjax.nn import warp
+from ganjax.nn.pixels import to_bytes
 
 NAME = "heads"
 PARTS: dict[Split, tuple[int, int]] = {"train": (768, 6), "validation": (24, 8), "test": (48, 8)}
@@ -25,7 +26,11 @@ def clips(size: int) -> dict[Split, list[Clip]]:
     for seed, (part, (count, length)) in enumerate(PARTS.items()):
         rng, found[part] = np.random.RandomState(seed), []
         for i in range(count):
-            traits, angles = rng.rand(TRAITS), (rng.uniform(-1, 1, (length, 3)) * LIMITS).astype(np.float32)
+            traits, turns = rng.rand(TRAITS), rng.uniform(-1, 1, (length, 3))
+            if part == "train":  # as in a video, many frames are alike, and small moves are learnt first
+                sweep = turns[0] + np.outer(np.arange(length), rng.uniform(-0.4, 0.4, 3))
+                turns = 1 - abs((sweep + 1) % 4 - 2)  # turning back at the limits
+            angles = (turns * LIMITS).astype(np.float32)
             frames = render(size, traits, angles, rng.uniform(-0.1, 0.1, (length, 2)), rng.rand(length))
             found[part].append(Clip.of(f"{part}/{i}", np.asarray(frames), poses=angles))
     return found
@@ -38,7 +43,7 @@ def render(
     """uint8 frames of a head with these traits (0 to 1), at each pose, (x, y) shift and mouth opening."""
     fine = jax.vmap(functools.partial(_trace, 2 * size, traits))(angles, shifts, mouths)
     smooth = fine.reshape(-1, size, 2, size, 2, 3).mean((2, 4))
-    return jnp.round(255 * jnp.clip(smooth, 0, 1)).astype(jnp.uint8)
+    return to_bytes(smooth)
 
 
 def _trace(size: int, traits: jax.Array, angles: jax.Array, shift: jax.Array, mouth: jax.Array) -> jax.Array:
@@ -76,8 +81,10 @@ def _trace(size: int, traits: jax.Array, angles: jax.Array, shift: jax.Array, mo
 
     eye = 0.32 + 0.12 * eye_gap, -0.2 + 0.1 * eye_height
     layers = [
-        (oval(*eye, 0.2, 0.11), jnp.ones(3)),
-        (oval(*eye, 0.1, 0.09), iris),
+        (oval(eye[0], eye[1] - 0.2, 0.26, 0.07), hair),
+        (oval(*eye, 0.22, 0.12), jnp.ones(3)),
+        (oval(*eye, 0.14, 0.12), iris),
+        (oval(0, 0.2, 0.18, 0.08), 0.6 * skin),
         (oval(0, 0.52 - 0.4 * smile * u**2, 0.34, 0.04 + 0.13 * mouth), jnp.array([0.45, 0.05, 0.1])),
         (v < -0.55 + 0.15 * fringe + 1.2 * jnp.maximum(w + 0.1, 0), hair),
     ]

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from ganjax.facevid import examples, losses, starting
-from ganjax.facevid.discriminator import Discriminator
 from ganjax.facevid.examples import Examples
 from ganjax.facevid.geometry import Pose, shrink
 from ganjax.facevid.losses import EarlyPerceptual
 from ganjax.facevid.model import Animator, Networks
+from ganjax.facevid.networks.discriminator import Discriminator
 from ganjax.losses import adversarial, pixel
 from ganjax.nn.replicas import mean
 from ganjax.training import Adam, Network, State, accumulate
@@ -33,6 +33,9 @@ class Weights:
     prior: float = 10.0
     expression: float = 5.0
     pose: float = 20.0
+    translation: float | None = None
+    """On its square. The paper has none, and its keypoints may then turn about any point, since translation
+    can make up for it. This puts that point where the head's is, as free view needs."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,6 +148,8 @@ class FaceVid:
             "prior": losses.keypoint_prior(driving),
             "expression": mean(abs(poses.expression[:, 1]).sum((1, 2))),
         }
+        if self.loss.translation:
+            terms["translation"] = mean((poses.translation[:, 1] ** 2).sum(-1))
         pyramid = [(shrink(fake, n), shrink(x.driving, n)) for n in self.scales]
         if self.loss.perceptual:
             terms["perceptual"] = sum(self.perceptual(frozen["perceptual"], *pair) for pair in pyramid)

@@ -8,12 +8,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ganjax.facevid.detectors import Canonical, Estimator
-from ganjax.facevid.discriminator import Discriminator
-from ganjax.facevid.generator import Appearance, Generator
 from ganjax.facevid.geometry import Geometry, Pose
-from ganjax.facevid.motion import DenseMotion, Flow
+from ganjax.facevid.networks.detectors import Canonical, Estimator
+from ganjax.facevid.networks.discriminator import Discriminator
+from ganjax.facevid.networks.generator import Appearance, Generator
+from ganjax.facevid.networks.motion import DenseMotion, Flow
 from ganjax.nn import compute
+from ganjax.nn.pixels import to_unit
 from ganjax.types import Params, require, require_choice, require_positive
 from ganjax.weights import Model, check_match
 
@@ -77,29 +78,16 @@ class Animator(Model):
         """Pictures in which the `source` keypoints have moved to the `driving` ones, and their flow."""
         return _render(self.networks, self.on_device, appearance, source, driving)
 
-    @functools.cached_property
-    def on_device(self) -> Params:
-        """Each network's variables, copied to the device once."""
-        with jax.ensure_compile_time_eval():
-            return jax.device_put({k: {"params": v, **self.variables[k]} for k, v in self.params.items()})
-
     def shapes(self) -> Params:
         """The shapes that each network's variables must have."""
         examples = self.networks.examples(self.size).items()
         return {name: jax.eval_shape(module.init, jax.random.key(0), *x) for name, (module, x) in examples}
 
     def check(self) -> None:
-        found = {
-            name: {"params": params, **self.variables.get(name, {})} for name, params in self.params.items()
-        }
-        check_match(self.shapes(), found, "the weights do not fit the networks")
+        check_match(self.shapes(), self.collections, "the weights do not fit the networks")
 
 
 CLASSES = (Animator, Networks, Generator, DenseMotion, Canonical, Estimator, Discriminator, Geometry)
-
-
-def to_unit(pictures: jax.Array) -> jax.Array:
-    return pictures / jnp.float32(255) if pictures.dtype == jnp.uint8 else pictures.astype(jnp.float32)
 
 
 @functools.partial(compute.jit, static_argnums=0)

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 
 from ganjax.facevid import heads
-from ganjax.facevid.detectors import Canonical, Estimator
-from ganjax.facevid.generator import Generator
 from ganjax.facevid.geometry import Geometry
 from ganjax.facevid.method import FaceVid, Weights
 from ganjax.facevid.model import Networks
-from ganjax.facevid.motion import DenseMotion
+from ganjax.facevid.networks.detectors import Canonical, Estimator
+from ganjax.facevid.networks.generator import Generator
+from ganjax.facevid.networks.motion import DenseMotion
 from ganjax.facevid.task import Animation
 from ganjax.training import Adam, Cosine, Recipe, RunSettings, Stage
 
@@ -26,7 +26,7 @@ class Drop:
         return jnp.where(step < self.at * horizon, 1.0, 0.1)
 
 
-def _small(levels: int, loss: Weights) -> FaceVid:
+def _small(levels: int, motion: DenseMotion, loss: Weights, scales: tuple[int, ...]) -> FaceVid:
     """Networks that a CPU can train, on pixels alone, with a volume of 4x16x16."""
     generator = Generator(
         8,
@@ -35,7 +35,7 @@ def _small(levels: int, loss: Weights) -> FaceVid:
         depth=4,
         blocks=1,
         side=3,
-        motion=DenseMotion(8, 2, 1, 3),
+        motion=motion,
         carry_pixels=True,
     )
     return FaceVid(
@@ -43,21 +43,20 @@ def _small(levels: int, loss: Weights) -> FaceVid:
         discriminator=None,
         optimizer=Adam(4e-3, Cosine(warmup=30), b2=0.99),
         loss=loss,
-        scales=(1, 4),
+        scales=scales,
         need_poses=False,
     )
 
+
+_HEADS = Weights(perceptual=0, pixel=600, equivariance=40, expression=6, pose=1, translation=30)
+_CLIPS = Weights(perceptual=0, pixel=200, prior=2, expression=0.2, pose=1)
 
 DEMO = Recipe(
     "facevid-demo",
     summary="a small model that animates rendered heads, in two minutes on two CPU cores",
     task=Animation(32),
     data=heads.NAME,
-    stages=(
-        Stage(
-            "motion", _small(1, Weights(perceptual=0, pixel=600, prior=2, expression=2, pose=1)), 500, "-l1"
-        ),
-    ),
+    stages=(Stage("motion", _small(1, DenseMotion(8, 3, 1, 3), _HEADS, (1, 2, 4)), 500, "-l1"),),
     batch_size=8,
     run=RunSettings(log_every=25, eval_every=500),
 )
@@ -66,14 +65,7 @@ SMALL = Recipe(
     "facevid-64",
     summary="a 64x64 model that a CPU can train, with no downloads",
     task=Animation(64),
-    stages=(
-        Stage(
-            "motion",
-            _small(2, Weights(perceptual=0, pixel=200, prior=2, expression=0.2, pose=1)),
-            4000,
-            "-l1",
-        ),
-    ),
+    stages=(Stage("motion", _small(2, DenseMotion(8, 2, 1, 3), _CLIPS, (1, 4)), 4000, "-l1"),),
     batch_size=8,
     run=RunSettings(eval_every=500),
 )

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import optax
 
 from ganjax import config
-from ganjax.facevid.discriminator import Discriminator
 from ganjax.facevid.model import Animator, Networks
+from ganjax.facevid.networks.discriminator import Discriminator
 from ganjax.training import Adam, Network
-from ganjax.types import Params, UserError, listing, require
+from ganjax.types import Params, UserError, require
 from ganjax.weights import Model
 
 log = logging.getLogger(__name__)
@@ -24,12 +24,9 @@ def blank(
         if networks is None:
             raise UserError("this recipe starts from a trained model; name one with --init")
         return Animator(networks=networks, size=size, discriminator=discriminator)
-    if not isinstance(start, Animator):
-        raise UserError(f"a {start.kind} model cannot start face-vid2vid")
-    changes = config.differences(start.networks, networks or start.networks)
-    require(
-        not changes, listing("the starting model is not the recipe's (facevid-finetune takes any)", changes)
-    )
+    start = Animator.expect(start)
+    heading = "the starting model is not the recipe's (facevid-finetune takes any)"
+    config.require_same(start.networks, networks or start.networks, heading)
     require(start.size == size, f"the starting model is for {start.size} pixels; pass --size {start.size}")
     extras = {
         k: v for k, v in start.extras.items() if k != "discriminator" or start.discriminator == discriminator
@@ -40,7 +37,7 @@ def blank(
 def trainable(key: jax.Array, model: Animator, optimizer: Adam) -> dict[str, Network]:
     """Each network with its optimizer. If the model has weights at all, the log says what it lacks."""
     examples = model.networks.examples(model.size)
-    stored = {name: {"params": params, **model.variables[name]} for name, params in model.params.items()}
+    stored = model.collections
     if model.discriminator:
         examples["discriminator"] = model.discriminator, (jnp.zeros((1, model.size, model.size, 3)),)
         stored |= {name: tree for name, tree in model.extras.items() if name == "discriminator"}

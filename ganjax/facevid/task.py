@@ -10,10 +10,13 @@ import numpy as np
 from ganjax import config
 from ganjax.data import clips, datasets
 from ganjax.data.clips import Clip, Pairs
+from ganjax.data.source import one_in_ten
 from ganjax.facevid import evaluation
 from ganjax.facevid.animation import batch_size, to_bytes
 from ganjax.facevid.losses import Distortion
-from ganjax.facevid.model import Animator, to_unit
+from ganjax.facevid.model import Animator
+from ganjax.nn.layers import nearest
+from ganjax.nn.pixels import to_unit
 from ganjax.training import Splits
 from ganjax.types import require, require_positive
 from ganjax.viz import grids, keypoints
@@ -45,11 +48,7 @@ class Animation:
                 evaluation.open_clips(validation, self.size), validation, datasets.FOR_VALIDATION
             )
         elif held_out is None:
-            chosen = set(
-                np.random.default_rng(0).permutation(len(train))[: min(self.hold_out, (len(train) + 5) // 10)]
-            )
-            held_out = [clip for i, clip in enumerate(train) if i in chosen]
-            train = [clip for i, clip in enumerate(train) if i not in chosen]
+            train, held_out = one_in_ten(train, self.hold_out)
         fingerprint = f"{clips.fingerprint(train)} {clips.fingerprint(held_out)}"
         return Splits(Pairs(train, self.size), fingerprint, held_out or None)
 
@@ -65,12 +64,12 @@ class Animation:
             source, driver = clip.pick([0, clip.count // 2])
             frames = np.stack([source, to_bytes(_distorted(driver)), driver])
             points, prediction, flow = _observe(model, frames)
-            zoom = np.ones((self.size // flow.visible.shape[0],) * 2)
-            masks = [np.kron(mask, zoom) for mask in np.moveaxis(flow.masks.mean(0), -1, 0)]
+            planes = np.concatenate([np.float32(flow.visible), flow.masks.mean(0)], -1)
+            visible, *masks = np.moveaxis(nearest(planes, self.size // len(planes)), -1, 0)
             rows.append([
                 *(keypoints.draw(*pair, colours, radius) for pair in zip(frames, points, strict=True)),
                 to_bytes(prediction),
-                keypoints.tint(np.kron(np.float32(flow.visible[..., 0]), zoom)),
+                keypoints.tint(visible),
                 *map(keypoints.tint, masks, [255, *colours]),
             ])  # fmt: skip
         return {"motion": grids.grid(rows, self.border)}

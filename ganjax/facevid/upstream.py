@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
-from ganjax.facevid.detectors import Canonical, Estimator
-from ganjax.facevid.discriminator import Discriminator
-from ganjax.facevid.generator import Generator
 from ganjax.facevid.geometry import Geometry
 from ganjax.facevid.model import Animator, Networks
-from ganjax.facevid.motion import DenseMotion
+from ganjax.facevid.networks.detectors import Canonical, Estimator
+from ganjax.facevid.networks.discriminator import Discriminator
+from ganjax.facevid.networks.generator import Generator
+from ganjax.facevid.networks.motion import DenseMotion
 from ganjax.types import Params, UserError, listing, require
 from ganjax.weights import flatten, unflatten
 

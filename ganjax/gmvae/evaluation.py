@@ -9,14 +9,15 @@ import numpy as np
 
 from ganjax.data.datasets import Split
 from ganjax.data.source import every_example
-from ganjax.gmvae.model import Clusterer, checked
+from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.sources import Examples
 from ganjax.metrics import clusters
-from ganjax.types import PathLike, require
+from ganjax.types import PathLike, memory_advice, require
 
 BATCH = 1024
 
 
+@memory_advice()
 def over(examples: Examples, function: Callable[[np.ndarray], dict[str, Any]]) -> dict[str, np.ndarray]:
     """The function's named results for every example, from batches of one shape."""
     size = min(BATCH, 1 << (len(examples) - 1).bit_length())
@@ -55,7 +56,7 @@ def evaluate(
     from ganjax.gmvae import tasks
     from ganjax.gmvae.pose import task as pose
 
-    inputs = checked(model).inputs
+    inputs = Clusterer.expect(model).inputs
     require(
         inputs.pose or not (fps or metadata), f"a model of {inputs.summary} has no use for fps or metadata"
     )

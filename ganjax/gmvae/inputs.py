@@ -5,11 +5,11 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from ganjax.data.selection import Selection
 from ganjax.gmvae import warps
 from ganjax.gmvae.pose.preparation import Preparation
+from ganjax.nn.pixels import to_unit
 
 
 @jax.tree_util.register_static
@@ -41,6 +41,6 @@ class Inputs:
 
     def prepare(self, x: jax.Array) -> jax.Array:
         """A stored batch as networks see it. Images of unsigned integers are divided by their maximum."""
-        peak = np.iinfo(x.dtype).max if self.kind == "images" and x.dtype.kind == "u" else 1
-        x = (x.astype(jnp.float32) / peak - jnp.array(self.mean)) / jnp.array(self.scale)
+        x = to_unit(x) if self.kind == "images" else x.astype(jnp.float32)
+        x = (x - jnp.array(self.mean)) / jnp.array(self.scale)
         return jax.vmap(warps.straighten)(x) if self.straighten else x

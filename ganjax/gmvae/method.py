@@ -14,7 +14,7 @@ from ganjax import config
 from ganjax.gmvae import mixture_fit, warps
 from ganjax.gmvae.evaluation import BATCH
 from ganjax.gmvae.inputs import Inputs
-from ganjax.gmvae.model import Clusterer, checked
+from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.networks import Autoencoder, Prior
 from ganjax.gmvae.sources import spread_out
 from ganjax.losses.decorrelation import decorrelation
@@ -23,7 +23,7 @@ from ganjax.losses.mmd import mmd
 from ganjax.nn import compute, replicas
 from ganjax.training import Adam, Network, Schedule, State
 from ganjax.training.schedules import OneCycle, SigmoidWarmup
-from ganjax.types import Batch, Params, PyTree, Scalars, listing, require, require_choice, require_positive
+from ganjax.types import Batch, Params, PyTree, Scalars, require, require_choice, require_positive
 from ganjax.weights import Model
 
 
@@ -130,7 +130,7 @@ class Pretraining:
         )
         kept = {}
         if start is not None:
-            start = checked(start)
+            start = Clusterer.expect(start)
             inputs, kept = self._inputs_from(start, inputs), dict(start.params)
             if (start.inputs.classes, start.inputs.tags) != (inputs.classes, inputs.tags):
                 kept.pop("labeller", None)
@@ -156,10 +156,10 @@ class Pretraining:
             (old.shape, old.pose is None) == (inputs.shape, inputs.pose is None),
             f"the starting model is for {old.summary}, but the data is {inputs.summary}",
         )
-        changes = config.differences(start.autoencoder, self.autoencoder)
+        heading = "the starting model's settings are not the recipe's"
+        config.require_same(start.autoencoder, self.autoencoder, heading)
         if old.pose and inputs.pose:
-            changes += config.differences(old.pose, inputs.pose)
-        require(not changes, listing("the starting model's settings are not the recipe's", changes))
+            config.require_same(old.pose, inputs.pose, heading)
         return dataclasses.replace(inputs, mean=old.mean, scale=old.scale)
 
 
@@ -191,7 +191,7 @@ class Clustering(Pretraining):
     def _starting_model(self, key: jax.Array, data: Any, start: Model | None) -> Clusterer:
         model = super()._starting_model(key, data, start)
         prior = Prior(self.clusters, self.autoencoder.latent, self.covariance == "full")
-        if start is not None and checked(start).prior == prior:
+        if start is not None and Clusterer.expect(start).prior == prior:
             params = start.params["prior"]
         else:
             params = prior.params_for(self._fit_mixture(key, data, model))

@@ -38,9 +38,8 @@ def fit(
             random_state=random,
         ).fit(points)
 
-    with warnings.catch_warnings(
-        action="ignore", category=ConvergenceWarning
-    ):  # training carries on from here
+    # Training carries on from here, so EM need not converge.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         views = [_spectral(codes, clusters, random), *[codes] * (starts - 1)]
         labellings = [KMeans(clusters, n_init=4, random_state=random).fit_predict(view) for view in views]
         best = max(map(refine, labellings), key=lambda mixture: mixture.lower_bound_)

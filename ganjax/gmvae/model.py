@@ -17,7 +17,8 @@ from ganjax.gmvae.pose.preparation import Preparation, Settings
 from ganjax.losses.mixtures import Mixture, kl_bound
 from ganjax.nn import compute
 from ganjax.nn.dropout import predictive
-from ganjax.types import Params, UserError, require
+from ganjax.nn.pixels import to_bytes
+from ganjax.types import Params, require
 from ganjax.weights import Model, check_match
 
 
@@ -75,12 +76,7 @@ class Clusterer(Model):
             f"the model takes a batch of {self.inputs.summary}, not an array of shape {batch.shape}",
         )
         with compute.using(compute.default(precise_data=batch.dtype != np.uint8)):
-            return _call(function, (self.autoencoder, self.inputs, self.prior), self._on_device, batch, *args)
-
-    @functools.cached_property
-    def _on_device(self) -> Params:
-        with jax.ensure_compile_time_eval():  # the first call may be under a caller's `jit`
-            return jax.device_put(self.params)
+            return _call(function, (self.autoencoder, self.inputs, self.prior), self.on_device, batch, *args)
 
     def fresh(self, network: str, key: jax.Array) -> Params:
         """Newly initialised parameters for one of the networks."""
@@ -101,32 +97,26 @@ class Clusterer(Model):
 CLASSES = (Clusterer, Autoencoder, Prior, Inputs, Selection, Preparation, Settings)
 
 
-def checked(model: Model) -> Clusterer:
-    """The model, if it is of this system."""
-    if not isinstance(model, Clusterer):
-        raise UserError(f"the model is of the system {model.kind}, not a Gaussian-mixture VAE (gmvae)")
-    return model
-
-
 def sample(model: Clusterer, count: int = 64, *, seed: int = 0, label: int | str | None = None) -> np.ndarray:
     """New uint8 images, from one cluster or from the whole prior."""
-    require(checked(model).inputs.kind == "images", f"the model is for {model.inputs.summary}, not images")
+    require(
+        Clusterer.expect(model).inputs.kind == "images",
+        f"the model is for {model.inputs.summary}, not images",
+    )
     require(
         label is None or str(label) in map(str, range(model.clusters)),
         f"label must be a cluster from 0 to {model.clusters - 1}, not {label}",
     )
     components = None if label is None else jnp.full(count, int(label))
-    return to_bytes(model.decode(model.mixture.sample(jax.random.key(seed), count, components)))
-
-
-def to_bytes(images: Any) -> np.ndarray:
-    """Images from 0 to 1 as uint8."""
-    return np.rint(np.clip(np.asarray(images), 0, 1) * 255).astype(np.uint8)
+    return np.asarray(to_bytes(model.decode(model.mixture.sample(jax.random.key(seed), count, components))))
 
 
 @functools.partial(compute.jit, static_argnums=(0, 1))
-def _call(function: Callable[..., Any], configuration: tuple, params: Params, batch: Any, *args: Any) -> Any:
+def _call(
+    function: Callable[..., Any], configuration: tuple, variables: Params, batch: Any, *args: Any
+) -> Any:
     autoencoder, inputs, prior = configuration
+    params = {name: collections["params"] for name, collections in variables.items()}
     model = Clusterer(autoencoder=autoencoder, inputs=inputs, prior=prior, params=params)
     return function(model, inputs.prepare(batch), *args)
 

@@ -13,7 +13,7 @@ from ganjax.losses.mixtures import Mixture
 from ganjax.nn.dense import Conv1d, dense
 from ganjax.nn.dropout import MonteCarloDropout
 from ganjax.nn.recurrent import BiGRU
-from ganjax.types import Params, require, require_choice, require_positive
+from ganjax.types import Params, require, require_choice, require_fraction, require_positive
 
 Shape = tuple[int, ...]
 Architecture = Literal["conv", "recurrent", "dense"]
@@ -191,7 +191,7 @@ class Autoencoder:
             self.architecture in (None, *_BODIES),
             f"architecture must be one of {', '.join(_BODIES)}, not {self.architecture!r}",
         )
-        require(0 <= self.dropout < 1, f"dropout must be at least 0 and below 1, not {self.dropout}")
+        require_fraction(self, "dropout")
 
     def modules(self, inputs: Inputs) -> dict[str, nn.Module]:
         """Every network but the prior that a model of such inputs can have, by name."""

@@ -10,12 +10,14 @@ import numpy as np
 from ganjax.data import arrays
 from ganjax.data.images import Images
 from ganjax.data.selection import Selection
+from ganjax.data.source import digest
 from ganjax.gmvae import evaluation
 from ganjax.gmvae.inputs import Inputs
-from ganjax.gmvae.model import Clusterer, to_bytes
+from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.sources import Examples, spread_out, stretches
+from ganjax.nn.pixels import to_bytes
 from ganjax.training import Splits
-from ganjax.types import PathLike, UserError, require, require_positive
+from ganjax.types import PathLike, UserError, naming, require, require_positive
 from ganjax.viz import embeddings, grids
 
 SCORED = 10_000
@@ -36,7 +38,7 @@ class Judging:
         found = jax.device_get(model(x))
         pictures = {"codes": embeddings.picture(found["code"], found["cluster"])}
         if model.inputs.kind == "images":
-            rows = [list(to_bytes(row[:12, ..., :3])) for row in model.reconstruct(x[:12])]
+            rows = [list(to_bytes(row[:12, ..., :3])) for row in jax.device_get(model.reconstruct(x[:12]))]
             pictures |= {"reconstructions": _grid(rows), "clusters": _grid(_draws(model))}
         return pictures
 
@@ -47,7 +49,7 @@ def _draws(model: Clusterer, count: int = 11) -> list[list[np.ndarray]]:
         k, count, -1
     )
     codes = np.concatenate([mixture.means[:, None], draws], 1).reshape(k * (count + 1), -1)
-    return [list(row) for row in np.split(to_bytes(model.decode(codes)), k)]
+    return [list(row) for row in np.split(to_bytes(np.asarray(model.decode(codes))), k)]
 
 
 def _grid(rows: list[list[np.ndarray]]) -> np.ndarray:
@@ -106,7 +108,7 @@ class Arrays(Judging):
             scale=tuple(np.where(scale > 0, scale, 1).tolist()),
         )
         held_out = open_like(validation, inputs) if validation else held_out
-        return Splits(dataclasses.replace(train, inputs=inputs), fingerprint(train, held_out), held_out)
+        return Splits(dataclasses.replace(train, inputs=inputs), _fingerprint(train, held_out), held_out)
 
 
 def open_like(path: PathLike, inputs: Inputs) -> Examples:
@@ -117,18 +119,18 @@ def open_like(path: PathLike, inputs: Inputs) -> Examples:
     return examples
 
 
-def fingerprint(*parts: Examples | None) -> str:
+def _fingerprint(*parts: Examples | None) -> str:
     """Changes when the arrays do."""
     arrays = [(p.values, p.rows, p.labels, p.tags) for p in parts if p]
     sums = [
         zlib.crc32(np.ascontiguousarray(a).data) for part in arrays for a in part if isinstance(a, np.ndarray)
     ]
-    return f"{zlib.crc32(str(sums).encode()):08x}"
+    return digest(sums)
 
 
 def _read(path: PathLike, window: int | None, *, cut_already: bool = False) -> Examples:
     found = arrays.open(path)
-    try:
+    with naming(path):
         x = found.pop(next(iter(found))) if len(found) == 1 else found.pop("x", None)
         if x is None:
             raise UserError(f"it has no array named x, only {', '.join(found) or 'none'}")
@@ -138,8 +140,6 @@ def _read(path: PathLike, window: int | None, *, cut_already: bool = False) -> E
             f"--window, (frames, features), not {x.dtype} of shape {x.shape}",
         )
         return _examples(x.astype(np.float32, copy=False), found, window if x.ndim == 2 else None)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
 
 
 def _examples(x: np.ndarray, notes: dict[str, np.ndarray], window: int | None) -> Examples:

@@ -3,10 +3,20 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Collection, Iterator
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from ganjax.types import PathLike, UserError, require
+from ganjax.types import PathLike, UserError, listing, require
+
+
+@contextlib.contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Names the path, if the system refuses a write in this block."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @contextlib.contextmanager
@@ -15,16 +25,39 @@ def atomic(path: PathLike) -> Iterator[Path]:
     path = Path(path)
     temporary = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror or error}") from error
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def check_outputs(outputs: Collection[Path], inputs: Iterable[Path] = ()) -> None:
+    """Refuses, before any work is done, outputs that are inputs or whose folders cannot be written in."""
+    taken = set(map(_identity, inputs)) - {None}
+    clashes = sorted(path for path in outputs if _identity(path) in taken)
+    require(not clashes, listing("choose another output, since it would overwrite these inputs", clashes))
+    for folder in {path.absolute().parent for path in outputs}:
+        with writing(f"in {folder}"):
+            tempfile.TemporaryFile(dir=next(filter(_identity, (folder, *folder.parents)))).close()
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for two names of one file, and None if there is none."""
+    try:
+        found = path.stat()
+    except (OSError, ValueError):
+        return None
+    return found.st_dev, found.st_ino
+
+
+def cache(name: str) -> Path:
+    """The folder for one kind of thing that can be made again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ganjax" / name
 
 
 def write(path: PathLike, content: bytes) -> None:

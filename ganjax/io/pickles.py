@@ -9,6 +9,9 @@ from typing import Any, BinaryIO
 
 from ganjax.types import UserError, require
 
+MOST_TUPLES = 10_000
+"""Within any one tuple."""
+
 
 class Opaque:
     """Stands in for every class and function that is not allowed. It takes any arguments and does nothing."""
@@ -56,10 +59,34 @@ def load(file: BinaryIO, allowed: Mapping[str, Any], persistent: Callable[[Any],
 
 
 def _checked(file: BinaryIO) -> bytes:
-    """The next pickle's bytes. The unpickler would allocate whatever a damaged index asks for."""
-    start = file.tell()
+    """The next pickle's bytes, if the unpickler can safely be given them.
+
+    It would allocate whatever a damaged index asks for. And hashing a tuple visits all the tuples within,
+    which overflows the stack if they lie deep and takes for ever if they repeat. So this counts those, on a
+    stack that mirrors the unpickler's.
+    """
+    start, stack, marks, memo = file.tell(), list[int](), list[int](), dict[Any, int]()
     for count, (opcode, argument, _) in enumerate(pickletools.genops(file), 1):
-        require(not opcode.name.endswith("PUT") or int(argument or 0) <= count, "it is a damaged pickle")
+        name, operands = opcode.name, opcode.stack_before
+        if name == "MARK":
+            marks.append(len(stack))
+        elif name == "POP" and marks[-1:] == [len(stack)]:
+            marks.pop()
+        elif name.endswith("PUT") or name == "MEMOIZE":
+            require(int(argument or 0) <= count, "it is a damaged pickle")
+            memo[len(memo) if argument is None else argument] = stack[-1]
+        elif name.endswith("GET"):
+            stack.append(memo[argument])
+        else:
+            marked = pickletools.markobject in operands
+            first = (
+                marks.pop() - operands.index(pickletools.markobject) if marked else len(stack) - len(operands)
+            )
+            taken, stack[first:] = stack[first:], []
+            # Any other operation may hand on one of its operands.
+            tuples = 1 + sum(taken) if "TUPLE" in name else max(taken, default=0)
+            require(tuples <= MOST_TUPLES, "its tuples are nested too deeply")
+            stack += [tuples] * len(opcode.stack_after)
     length = file.tell() - start
     file.seek(start)
     return file.read(length)

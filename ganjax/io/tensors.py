@@ -67,6 +67,13 @@ class _Tensor:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
+    def check(self) -> None:
+        """Arithmetic on whatever else a pickle puts here could fill the memory."""
+        numbers = (self.offset, *self.shape, *self.strides)
+        require(
+            len(numbers) < 100 and all(type(n) is int and 0 <= n < 2**63 for n in numbers), "it is damaged"
+        )
+
 
 def _unpickle(file: Any, dtypes: dict[str, np.dtype]) -> Any:
     """Reads the tree of tensors, noting each storage's type in `dtypes`."""
@@ -114,10 +121,13 @@ def _arrays(tree: Any, storages: dict[str, bytes]) -> dict[str, np.ndarray]:
     while pending:
         prefix, node = pending.pop()
         for name, value in node.items():
+            if not isinstance(name, str | int):
+                continue
             if isinstance(value, dict) and (len(prefix) < 200 and (id(value), name) not in seen):
                 seen.add((id(value), name))
                 pending.append((f"{prefix}{name}.", value))
             elif isinstance(value, _Tensor):
+                value.check()
                 key, dtype = value.storage
                 require(math.prod(value.shape) * dtype.itemsize <= len(storages[key]), f"{name} is cut short")
                 strides = [stride * dtype.itemsize for stride in value.strides]

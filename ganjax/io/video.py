@@ -25,10 +25,8 @@ Frames = Iterator[np.ndarray]
 def is_video(path: Path) -> bool:
     """Whether the file has a video's suffix or is an animated GIF."""
     if path.suffix.lower() == ".gif":
-        with (
-            contextlib.suppress(Exception),
-            Image.open(path, formats=["GIF"]) as image,
-        ):  # else read as a picture
+        # A damaged one is left to the reader of pictures, which says what is wrong.
+        with contextlib.suppress(Exception), Image.open(path, formats=["GIF"]) as image:
             return getattr(image, "is_animated", False)
     return path.suffix.lower() in SUFFIXES
 
@@ -121,7 +119,8 @@ def open(path: Path) -> Iterator[Video]:
 
 
 def check_name(destination: Path) -> None:
-    """Refuses a name that no video can be written under."""
+    """Refuses a name that no video can be written under, and any name without PyAV."""
+    _pyav(destination)
     fits = destination.suffix.lower() in WRITABLE
     require(fits, f"{destination}: a video's name must end in one of {', '.join(WRITABLE)}")
 
@@ -183,7 +182,7 @@ def _pyav(path: Path) -> Any:
     try:
         import av
     except ImportError as error:
-        raise UserError(f"{path}: video needs PyAV; install ganjax with its `video` extra") from error
+        raise UserError(f"{path}: video needs the video extra: pip install 'ganjax[video]'") from error
     return av
 
 

@@ -15,8 +15,9 @@ from jax import lax
 
 from ganjax.kernels import convolution
 from ganjax.kernels.convolution import Place, pack, pack_mask
-from ganjax.kernels.layers import Weights, transposed
-from ganjax.kernels.planes import PLANE, Mask, masked
+from ganjax.kernels.layers import Weights
+from ganjax.kernels.plain import masked, mirror
+from ganjax.kernels.planes import PLANE, Mask
 from ganjax.kernels.schedule import Layer
 from ganjax.kernels.weight_gradient import weight_gradients
 
@@ -128,7 +129,7 @@ def _mirrored(stack: Stack, convs: list[Weights]) -> list[Weights]:
     for conv in reversed(range(CONVS)):
         feature = slice(stack.inputs(conv - 1) * PLANE if conv else 0, stack.inputs(conv) * PLANE)
         readers = [weights["kernel"][..., feature, :] for weights in reversed(convs[conv:])]
-        mirrored.append({"kernel": jnp.flip(transposed(jnp.concatenate(readers, -1)), (0, 1))})
+        mirrored.append({"kernel": jnp.flip(mirror(jnp.concatenate(readers, -1)), (0, 1))})
     return mirrored
 
 

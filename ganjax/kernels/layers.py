@@ -8,13 +8,13 @@ import numpy as np
 
 from ganjax.kernels import convolution
 from ganjax.kernels.convolution import Place, pack, pack_mask
-from ganjax.kernels.planes import DTYPE, PLANE, Mask, from_planes, masked, pad_to_multiple, to_planes
+from ganjax.kernels.plain import masked, mirror
+from ganjax.kernels.planes import DTYPE, PLANE, Mask, from_planes, pad_to_multiple, to_planes
 from ganjax.kernels.schedule import Layer
 from ganjax.kernels.weight_gradient import weight_gradients
 
-Weights = dict[
-    str, jax.Array
-]  # "kernel" (3, 3, I, O); optionally "bias" (O,), and a leaky "slope" () or (O,)
+Weights = dict[str, jax.Array]
+"""`kernel` (3, 3, I, O); optionally `bias` (O,), and a leaky `slope` () or (O,)."""
 
 
 def conv(planes: jax.Array, weights: Weights, mask: Mask = None) -> jax.Array:
@@ -25,11 +25,6 @@ def conv(planes: jax.Array, weights: Weights, mask: Mask = None) -> jax.Array:
 def conv_to_images(planes: jax.Array, weights: Weights) -> jax.Array:
     """Like `conv` without a slope, but gives float32 (N, H, W, O) that never passed through bfloat16."""
     return _conv(True, planes, weights, None)
-
-
-def transposed(kernel: jax.Array) -> jax.Array:
-    """The kernel (..., 3, 3, O, I) that carries gradients back through one of (..., 3, 3, I, O)."""
-    return jnp.flip(kernel, (-4, -3)).swapaxes(-2, -1)
 
 
 def _apply(exact: bool, planes: jax.Array, weights: Weights, mask: Mask) -> jax.Array:
@@ -74,7 +69,7 @@ def _backward(exact: bool, saved: tuple, gradient: jax.Array) -> tuple[jax.Array
         gradient = to_planes(gradient)
     columns = weight_gradients(planes, gradient, np.zeros((1, 2), int), [len(planes)] * len(gradient))
     result["kernel"] = jnp.concatenate(columns, -1)[0, ..., :inputs, :outputs]
-    return _apply(False, gradient, {"kernel": transposed(weights["kernel"])}, None), result, None
+    return _apply(False, gradient, {"kernel": mirror(weights["kernel"])}, None), result, None
 
 
 _conv.defvjp(_forward, _backward)

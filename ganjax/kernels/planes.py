@@ -26,11 +26,6 @@ def to_planes(images: jax.Array) -> jax.Array:
     return jnp.moveaxis(images.reshape(*images.shape[:-1], -1, PLANE), -2, 0)
 
 
-def masked(planes: jax.Array, mask: Mask) -> jax.Array:
-    """Zero the pixels where a boolean `mask` (N, H, W, 1) is false."""
-    return planes if mask is None else jnp.where(mask, planes, 0)
-
-
 def from_planes(planes: jax.Array, channels: int) -> jax.Array:
     """(P, N, H, W, any) to (N, H, W, channels), dropping the spare channels."""
     return jnp.moveaxis(planes, 0, -2).reshape(*planes.shape[1:-1], -1)[..., :channels]

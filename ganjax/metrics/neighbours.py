@@ -37,9 +37,8 @@ def within(queries: np.ndarray, bank: np.ndarray, radii: np.ndarray) -> np.ndarr
 def nearest_other(rows: np.ndarray) -> np.ndarray:
     """For each row, the number of the nearest other one."""
     first, second = nearest(rows, rows)[1], nearest(rows, rows, 2)[1]
-    return np.where(
-        first == np.arange(len(rows)), second, first
-    )  # a duplicate can come before the row itself
+    # A duplicate can come before the row itself.
+    return np.where(first == np.arange(len(rows)), second, first)
 
 
 def _blocks(queries: np.ndarray, bank: np.ndarray) -> Iterator[tuple[np.ndarray, jax.Array]]:

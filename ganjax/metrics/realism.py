@@ -1,10 +1,9 @@
 """FID, KID, precision and recall of generated pictures, which pass through a backbone batch by batch."""
 
+import contextlib
 import hashlib
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,7 +13,7 @@ from tqdm.auto import tqdm
 from ganjax.backbones.embedder import Embedder
 from ganjax.io import files
 from ganjax.metrics import distributions
-from ganjax.types import require
+from ganjax.types import UserError, require
 
 Batches = Iterable[np.ndarray]
 """uint8 (count, height, width, channels) arrays, grey or RGB, of any counts and one size."""
@@ -59,12 +58,11 @@ def cached_features(embedder: Embedder, batches: Callable[[], Batches]) -> np.nd
     for batch in batches():
         for picture in batch:
             digest.update(str(picture.shape).encode() + picture.tobytes())
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = home / "ganjax" / "features" / f"{digest.hexdigest()[:32]}.npy"
+    path = files.cache("features") / f"{digest.hexdigest()[:32]}.npy"
     if path.exists():
         return np.load(path, allow_pickle=False)
     found = features(embedder, batches())
-    with files.atomic(path) as temporary:
+    with contextlib.suppress(UserError), files.atomic(path) as temporary:  # the result matters more
         np.save(temporary, found)
     return found
 

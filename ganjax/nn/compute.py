@@ -63,7 +63,7 @@ def default(*, precise_data: bool) -> Compute:
     return _chosen.value or Compute.choose(precise_data=precise_data)
 
 
-def exact(x: jax.Array) -> str | None:
+def exact(x: "jax.Array | Compute") -> str | None:
     """The `precision` for products of `x`. By default, accelerators drop 13 bits or more of a float32."""
     return "highest" if x.dtype == "float32" else None
 

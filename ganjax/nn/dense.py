@@ -10,9 +10,8 @@ from ganjax.nn import compute
 
 
 def arithmetic() -> dict[str, Any]:
-    """The `dtype` and `precision` of a product. In float32, accelerators would drop 13 bits or more."""
-    dtype = compute.current().dtype
-    return {"dtype": dtype, "precision": "highest" if dtype == "float32" else None}
+    """The `dtype` and `precision` of a product."""
+    return {"dtype": compute.current().dtype, "precision": compute.exact(compute.current())}
 
 
 def product(x: jax.Array, kernel: jax.Array) -> jax.Array:

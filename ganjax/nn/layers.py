@@ -1,11 +1,13 @@
 """Convolutions and pixel rearrangements on (batch, height, width, channels) arrays."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from ganjax.kernels.plain import mirror
 from ganjax.nn import compute, winograd
 
 
@@ -36,11 +38,6 @@ def small_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return _plain_cpu_conv(x, kernel) if setting.platform == "cpu" else _xla_conv(x, kernel)
 
 
-def mirror(kernel: jax.Array) -> jax.Array:
-    """The kernel that carries a convolution's gradient from its output back to its input."""
-    return kernel[::-1, ::-1].swapaxes(2, 3)
-
-
 def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
     """The gradient of a 3x3 kernel, given the convolution's input and its output's gradient."""
     if _cpu_float32():
@@ -62,7 +59,7 @@ def _xla_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, margin: int | No
         (stride, stride),
         [(margin, margin)] * 2,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        precision="highest" if x.dtype == jnp.float32 else None,  # accelerators would drop 13 bits or more
+        precision=compute.exact(x),
     )
 
 
@@ -119,7 +116,7 @@ def leaky_relu(x: jax.Array, slope: float | jax.Array = 0.2) -> jax.Array:
     return jnp.where(x > 0, x, x * jnp.asarray(slope, x.dtype))
 
 
-def nearest(x: jax.Array, scale: int) -> jax.Array:
+def nearest(x: Any, scale: int) -> Any:
     """Repeats each pixel `scale` times in both directions."""
     return x.repeat(scale, -3).repeat(scale, -2)
 

@@ -7,8 +7,9 @@ a transposed convolution.
 import jax
 import jax.numpy as jnp
 
+from ganjax.kernels.plain import mirror
 from ganjax.nn import compute
-from ganjax.nn.layers import conv, kernel_gradient, mirror
+from ganjax.nn.layers import conv, kernel_gradient
 
 
 def to_blocks(x: jax.Array) -> jax.Array:

@@ -27,9 +27,8 @@ def join(coordinator: str | None = None, processes: int | None = None, process_i
         options["cluster_detection_method"] = "deactivate"
         if host in ("localhost", "127.0.0.1", "[::1]"):  # JAX would listen on every interface
             options["coordinator_bind_address"] = coordinator
-    jax.config.update(
-        "jax_enable_preemption_service", False
-    )  # it would swallow SIGTERM; the loop has its own
+    # That service would swallow SIGTERM, which the loop handles itself.
+    jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(coordinator, processes, process_id, shutdown_timeout_seconds=60, **options)
     except (ValueError, RuntimeError) as error:

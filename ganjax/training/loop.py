@@ -46,18 +46,19 @@ class StageRun:
     stage: Stage
     data: Splits
     frozen: PyTree
+    start: Model | None
     offset: int
     """The run's steps before this stage."""
     steps: int
     horizon: int
     checkpoints: Checkpoints
     model_files: Sequence[Path]
-    writers: Sequence[Writer]
     owns_folder: Callable[[], bool]
 
     def __post_init__(self) -> None:
         self._devices = DataParallel.over(shard=self.recipe.run.shard)
         self._how = compute.Compute.choose(self.recipe.run.precision, precise_data=self.data.train.precise)
+        self._state = self._first_state(self.start)
         self._done = self.checkpoints.latest or 0
         self._best = self.checkpoints.best
         merit, step = self._best or (-math.inf, self._done)
@@ -70,9 +71,14 @@ class StageRun:
         """Whether every process leaves the loop when this one does, as a save needs."""
         self._logged_at = self._saved_at = time.monotonic()
 
-    def train(self, start: Model | None) -> Model:
+    @property
+    def reached(self) -> int:
+        """The run's steps so far."""
+        return self.offset + self._done
+
+    def train(self, writers: Sequence[Writer]) -> Model:
         """The stage's best model, or its last if nothing picks a best."""
-        self._state = self._first_state(start)
+        self._writers = writers
         if self._done < self.steps and not self._stopping.exhausted:
             with interrupts.deferred() as signal_received:
                 try:
@@ -94,10 +100,11 @@ class StageRun:
 
         key = jax.random.fold_in(jax.random.key(self.recipe.seed), zlib.crc32(self.stage.name.encode()))
         inputs = key, start and start.arrays
-        if not self._done:
+        if not self.checkpoints.latest:
             return self._devices.create(init, *inputs)
-        log.info("%s: resuming after step %d of %d", self.stage.name, self._done, self.steps)
-        return self.checkpoints.restore(self._done, jax.eval_shape(init, *inputs), self._devices.sharding)
+        state = self.checkpoints.restore_latest(jax.eval_shape(init, *inputs), self._devices.sharding)
+        log.info("%s: resuming after step %d of %d", self.stage.name, self.checkpoints.latest, self.steps)
+        return state
 
     def _loop(self, signal_received: Callable[[], int]) -> None:
         settings = self.recipe.run
@@ -167,8 +174,8 @@ class StageRun:
         return means["loss"]
 
     def _write(self, scalars: dict[str, float]) -> None:
-        for writer in self.writers:
-            writer.write_scalars(self.offset + self._done, self._tagged(scalars))
+        for writer in self._writers:
+            writer.write_scalars(self.reached, self._tagged(scalars))
 
     def _tagged(self, values: dict) -> dict:
         return {f"{self.stage.name}/{name}": value for name, value in values.items()}
@@ -195,13 +202,16 @@ class StageRun:
             raise self._diverged(f"after step {self._done}, the weights are not")
         model = functools.cache(self._export)  # it can take long, so the checkpoint does not wait for it
         merit = hosts.on_leader(functools.partial(self._evaluate, model())) if evaluate else None
+        first = not self.checkpoints.latest
         self.checkpoints.save(self._done, self._state, merit=merit, for_good=self._keeps())
+        if first:  # a model file without a checkpoint would keep the stage from starting again
+            self.checkpoints.wait()
         if merit is not None:
             self._best = max((merit, self._done), self._best or (-math.inf, 0))
             self._stopping = self._stopping.update(-merit)
         if self._best is None or self._best[1] == self._done:
             self._publish(model())
-        for writer in self.writers:
+        for writer in self._writers:
             writer.flush()
         self._saved_at = time.monotonic()
 
@@ -211,8 +221,8 @@ class StageRun:
         with compute.using(self._how):
             scores = {} if held_out is None else task.score(model, held_out)
             pictures = task.pictures(model, self.data)
-        for writer in self.writers:
-            writer.write_images(self.offset + self._done, self._tagged(pictures))
+        for writer in self._writers:
+            writer.write_images(self.reached, self._tagged(pictures))
         if scores := {k: v for k, v in scores.items() if isinstance(v, float) and math.isfinite(v)}:
             self._write(scores)
         if best is None or held_out is None or self._done <= (self.stage.patience_after or 0):

@@ -9,7 +9,7 @@ import optax
 from ganjax.nn import replicas
 from ganjax.training.schedules import Constant, Schedule
 from ganjax.training.state import Network, State
-from ganjax.types import Params, require, require_positive
+from ganjax.types import Params, require, require_fraction, require_positive
 from ganjax.weights.trees import map_paths
 
 
@@ -29,7 +29,7 @@ class Adam:
     def __post_init__(self) -> None:
         require_positive(self, "learning_rate", "clip")
         require((self.weight_decay or 0) >= 0, "weight_decay must not be negative")
-        require(0 <= self.b1 < 1 and 0 <= self.b2 < 1, "b1 and b2 must be at least 0 and below 1")
+        require_fraction(self, "b1", "b2")
 
     def direction(self) -> optax.GradientTransformation:
         """Turns gradients into the update for a rate of -1."""

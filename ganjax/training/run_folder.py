@@ -46,6 +46,14 @@ def claim(folder: Path) -> Iterator[filelock.SoftFileLease]:
         lease.release()
 
 
+def has_begun(folder: Path) -> bool:
+    """Whether the folder's run has saved anything. Until it has, any settings may take its place."""
+    if not (folder / CONFIG).exists():
+        return False
+    _read(folder / CONFIG)  # another program's file of that name is refused
+    return any(folder.glob("*/checkpoints/*[0-9]")) or any(folder.glob(f"**/{MODEL}"))
+
+
 @dataclasses.dataclass(frozen=True)
 class Record:
     """The content of config.json."""
@@ -60,12 +68,15 @@ class Record:
     format_version: int = FORMAT_VERSION
 
     @classmethod
-    def settle(cls, folder: Path, recipe: Recipe, data: Splits) -> "Record":
-        """The record of a new run, or of the folder's run continued. A change to that run is refused."""
+    def of(cls, recipe: Recipe, data: Splits) -> "Record":
+        """The record of a new run."""
         lengths = recipe.lengths(len(data.train))
-        record = cls(recipe.name, config.flat(recipe), data.fingerprint, lengths, sum(lengths.values()))
-        if not (folder / CONFIG).exists():
-            return record
+        return cls(recipe.name, config.flat(recipe), data.fingerprint, lengths, sum(lengths.values()))
+
+    @classmethod
+    def continued(cls, folder: Path, recipe: Recipe, data: Splits) -> "Record":
+        """The record of the folder's run, taken further. A change to that run is refused."""
+        record = cls.of(recipe, data)
         stored = _read(folder / CONFIG)
         changes = config.differences(stored.settings, recipe)
         if stored.recipe != recipe.name:

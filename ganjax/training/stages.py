@@ -14,8 +14,10 @@ from ganjax.training.loop import StageRun
 from ganjax.training.recipe import Recipe, Splits, Stage, UsesFrozen
 from ganjax.training.run_folder import INIT, MODEL, Record
 from ganjax.training.writers import FolderWriter, Writer
-from ganjax.types import PathLike, PyTree, UserError, require
+from ganjax.types import PathLike, PyTree, UserError, memory_advice, require
 from ganjax.weights import Model
+
+Loader = Callable[[PathLike], Model]
 
 
 def prepare(recipe: Recipe) -> tuple[Splits, dict[str, PyTree]]:
@@ -37,9 +39,11 @@ def prepare(recipe: Recipe) -> tuple[Splits, dict[str, PyTree]]:
     return data, frozen
 
 
-def run(
-    recipe: Recipe, folder: Path, load: Callable[[PathLike], Model], writers: Sequence[Writer] = ()
-) -> Model:
+@memory_advice(
+    "Lower --batch-size, or try --micro-batches, --remat or --shard where the recipe has them. "
+    "The last two may also be added to a run that has begun"
+)
+def run(recipe: Recipe, folder: Path, load: Loader, writers: Sequence[Writer] = ()) -> Model:
     """Trains or resumes the recipe in the folder, and returns the last stage's model.
 
     In a cluster, every process calls this with the same recipe and folder.
@@ -49,57 +53,65 @@ def run(
         with hosts.in_step():
             data, frozen = prepare(recipe)
             claim = stack.enter_context(run_folder.claim(folder)) if hosts.leads() else None
-            record = Record.settle(folder, recipe, data)
-            init = folder / INIT if (folder / INIT).exists() else recipe.init
-            model = None if recipe.init is None or init is None else load(init)
-            if not (folder / run_folder.CONFIG).exists():
-                _rehearse(stages, data.train, model)
-        with hosts.in_step():
-            if hosts.leads():
-                record.write(folder)
-                if model and not (folder / INIT).exists():
-                    model.save(folder / INIT)  # the original may move or change before a resumption
-        with hosts.in_step():
-            require((folder / run_folder.CONFIG).exists(), f"{folder} is not shared by all hosts")
-            Record.settle(folder, recipe, data)  # refuses a host whose settings or data are not the leader's
-
-        checkpoints = {
-            stage.name: stack.enter_context(
-                contextlib.closing(Checkpoints(folder / stage.name / "checkpoints"))
-            )
+        record, model = _settle(recipe, data, folder, load)
+        checkpoints = [
+            stack.enter_context(contextlib.closing(Checkpoints(folder / stage.name / "checkpoints")))
             for stage in stages
-        }
-        lengths = record.lengths
-        offsets = {name: sum(list(lengths.values())[:i]) for i, name in enumerate(lengths)}
-        reached = max((offsets[name] + c.latest for name, c in checkpoints.items() if c.latest), default=0)
-        with hosts.in_step():
-            if hosts.leads():
-                writers = (stack.enter_context(contextlib.closing(FolderWriter(folder, reached))), *writers)
-            else:
-                writers = ()
+        ]
+        first = max((i for i, saved in enumerate(checkpoints) if saved.latest), default=0)
+        for saved in checkpoints[first:]:
+            require(
+                saved.latest or not saved.folder.with_name(MODEL).exists(),
+                f"{saved.folder.with_name(MODEL)} has no checkpoint to resume from, and training would "
+                "overwrite it. To train it further, give it to a new run with --init",
+            )
+        model = load(folder / stages[first - 1].name / MODEL) if first else model
+        lengths = list(record.lengths.values())
 
-        for stage in stages:
-            name = stage.name
-            if reached > offsets[name] + lengths[name]:
-                model = load(folder / name / MODEL)
-                continue
-            model = StageRun(
+        for i, stage in enumerate(stages[first:], first):
+            training = StageRun(
                 recipe,
                 stage,
                 data,
-                frozen[name],
-                offset=offsets[name],
-                steps=lengths[name],
-                horizon=record.horizons[name],
-                checkpoints=checkpoints[name],
-                model_files=(folder / name / MODEL, folder / MODEL),
-                writers=writers,
+                frozen[stage.name],
+                start=model,
+                offset=sum(lengths[:i]),
+                steps=lengths[i],
+                horizon=record.horizons[stage.name],
+                checkpoints=checkpoints[i],
+                model_files=(folder / stage.name / MODEL, folder / MODEL),
                 owns_folder=lambda: claim is None or claim.compromise is None,
-            ).train(model)
+            )
+            if i == first:  # only now is it known which checkpoint could be read, and so where the log ends
+                with hosts.in_step():
+                    if hosts.leads():
+                        own = stack.enter_context(contextlib.closing(FolderWriter(folder, training.reached)))
+                    writers = (own, *writers) if hosts.leads() else ()
+            model = training.train(writers)
         for writer in writers:
             writer.flush()
     assert model is not None
     return model
+
+
+def _settle(recipe: Recipe, data: Splits, folder: Path, load: Loader) -> tuple[Record, Model | None]:
+    """Records the run in its folder, and gives the model that it starts from."""
+    with hosts.in_step():
+        begun = run_folder.has_begun(folder)
+        record = Record.continued(folder, recipe, data) if begun else Record.of(recipe, data)
+        copied = begun and (folder / INIT).exists()
+        model = load(folder / INIT if copied else recipe.init) if recipe.init else None
+        if not begun:
+            _rehearse([stage for stage in recipe.stages if stage.steps], data.train, model)
+    with hosts.in_step():
+        if hosts.leads():
+            record.write(folder)
+            if model and not copied:
+                model.save(folder / INIT)  # the original may move or change before a resumption
+    with hosts.in_step():
+        require((folder / run_folder.CONFIG).exists(), f"{folder} is not shared by all hosts")
+        Record.continued(folder, recipe, data)  # refuses a host whose settings or data are not the leader's
+    return record, model
 
 
 def _check_batch_size(size: int, stage: Stage) -> None:

@@ -1,11 +1,16 @@
 """Where a run's scalars and pictures go."""
 
+import contextlib
 import json
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 
 from ganjax.io import files, images
 from ganjax.types import require
@@ -30,35 +35,47 @@ class FolderWriter:
 
     def __init__(self, folder: Path, resume_at: int) -> None:
         """Forgets what was logged after step `resume_at`, since those steps will be taken again."""
-        from tensorboardX import SummaryWriter
-
         self._folder, self._log = folder, folder / "metrics.jsonl"
         self._rows = [row for row in _read_rows(self._log) if row["step"] <= resume_at]
         files.write(self._log, "".join(json.dumps(row) + "\n" for row in self._rows).encode())
-        self._board = SummaryWriter(str(folder), purge_step=resume_at + 1)
+        # `SummaryWriter` writes from a thread, and waits for it for ever once a full disk has killed it.
+        with files.writing(folder):
+            self._board = EventsWriter(str(folder.resolve() / "events"))
+        self._event(resume_at + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
         row: dict[str, Any] = {"step": step}
         for tag, value in scalars.items():
             row["stage"], name = tag.split("/", 1)
             row[name] = value
-            self._board.add_scalar(tag, value, step)
         self._rows.append(row)
-        with self._log.open("a") as file:
+        with files.writing(self._log), self._log.open("a") as file:
             file.write(json.dumps(row) + "\n")
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+        self._event(step, summary=Summary(value=values))
 
     def write_images(self, step: int, pictures: Mapping[str, np.ndarray], /) -> None:
         for tag, pixels in pictures.items():
             stage, name = tag.split("/", 1)
-            images.write(self._folder / stage / "pictures" / f"{name}_{step:07d}.png", images.Picture(pixels))
-            self._board.add_image(tag, pixels, step, dataformats="HWC")
+            path = self._folder / stage / "pictures" / f"{name}_{step:07d}.png"
+            images.write(path, images.Picture(pixels))
+            height, width, channels = pixels.shape
+            image = Summary.Image(
+                height=height, width=width, colorspace=channels, encoded_image_string=path.read_bytes()
+            )
+            self._event(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def flush(self) -> None:
-        self._board.flush()
         curves.plot(self._rows, self._folder / "curves.png")
 
     def close(self) -> None:
-        self._board.close()
+        with contextlib.suppress(OSError):  # every event was flushed, or its failure raised
+            self._board.close()
+
+    def _event(self, step: int, **content: Any) -> None:
+        with files.writing(self._folder):
+            self._board.write_event(Event(wall_time=time.time(), step=step, **content))
+            self._board.flush()
 
 
 def _read_rows(path: Path) -> list[dict[str, Any]]:

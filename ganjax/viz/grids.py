@@ -2,8 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from PIL import Image, ImageDraw
+
+from ganjax.nn.layers import nearest
 
 
 def grid(rows: Sequence[Sequence[np.ndarray]], border: int = 4) -> np.ndarray:
@@ -17,13 +21,19 @@ def grid(rows: Sequence[Sequence[np.ndarray]], border: int = 4) -> np.ndarray:
     return sheet
 
 
-def sheet(pictures: np.ndarray, border: int = 2) -> np.ndarray:
-    """Any number of uint8 pictures as a near-square grid with borders. Opacity is laid on white."""
+def sheet(pictures: np.ndarray, border: int = 2, columns: int | None = None) -> np.ndarray:
+    """uint8 pictures as a grid with borders, near-square unless told. Opacity is laid on white."""
     if pictures.shape[-1] in (2, 4):
         pictures = np.rint(255 - (255 - pictures[..., :-1]) * (pictures[..., -1:] / 255)).astype(np.uint8)
-    pictures, columns = pictures[..., :3], math.ceil(math.sqrt(len(pictures)))
+    pictures, columns = pictures[..., :3], columns or math.ceil(math.sqrt(len(pictures)))
     inner = grid([list(pictures[i : i + columns]) for i in range(0, len(pictures), columns)], border)
     return np.pad(inner, ((border, border), (border, border), (0, 0)), constant_values=255)
+
+
+def show(pictures: Any, zoom: int = 1, columns: int | None = None) -> Image.Image:
+    """uint8 pictures of one shape as a grid that a notebook displays."""
+    stack = np.stack([np.atleast_3d(picture) for picture in pictures])
+    return Image.fromarray(sheet(nearest(stack, zoom), 2 * (len(stack) > 1), columns))
 
 
 def colour_map(values: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -35,8 +45,6 @@ def colour_map(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 def captioned(picture: np.ndarray, text: str) -> np.ndarray:
     """A uint8 picture as RGB, with a line of text above it."""
-    from PIL import Image, ImageDraw
-
     strip = Image.new("RGB", (picture.shape[1], 24), "white")
     ImageDraw.Draw(strip).text((2, 3), text, fill="black", font_size=15)
     return np.concatenate([np.asarray(strip), grid([[picture]])])

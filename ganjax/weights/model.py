@@ -1,15 +1,17 @@
 """A trained model, and its file."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
+import jax
 import numpy as np
 
 from ganjax import config
 from ganjax.io import tensors
-from ganjax.types import Params, PathLike, listing, require
+from ganjax.types import Params, PathLike, require
 from ganjax.weights.surgery import average, interpolate
 from ganjax.weights.trees import check_match, flatten, unflatten
 
@@ -33,6 +35,24 @@ class Model:
     """Each network's other collections, such as batch statistics."""
     extras: Params = _tree()
     """Arrays that hold only for these very parameters."""
+
+    @classmethod
+    def expect(cls, model: Any) -> Self:
+        """The model, if it is of this class. Otherwise raises `UserError`."""
+        given = model.kind if isinstance(model, Model) else f"{type(model).__name__}; see ganjax.load"
+        require(isinstance(model, cls), f"this needs a model of the kind {cls.kind}, not {given}")
+        return model
+
+    @property
+    def collections(self) -> Params:
+        """For each network, what Flax's `apply` takes."""
+        return {name: {"params": tree, **self.variables.get(name, {})} for name, tree in self.params.items()}
+
+    @functools.cached_property
+    def on_device(self) -> Params:
+        """The same, copied to the device once."""
+        with jax.ensure_compile_time_eval():  # the first call may be under a caller's `jit`
+            return jax.device_put(self.collections)
 
     @property
     def arrays(self) -> Params:
@@ -58,8 +78,7 @@ class Model:
 
     def _weights_with(self, others: Sequence["Model"]) -> list[Params]:
         for other in others:
-            changes = config.differences(self, other)
-            require(not changes, listing("the models differ in configuration", changes))
+            config.require_same(self, other, "the models differ in configuration")
         return [{"params": model.params, "variables": model.variables} for model in (self, *others)]
 
     def check(self) -> None:

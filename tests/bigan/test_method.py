@@ -165,5 +165,5 @@ def test_mistakes_are_named():
         ganjax.recipe("bigan-modern", loss="wasserstein")
     with pytest.raises(ganjax.UserError, match="conditional needs data with labels"):
         Bidirectional(conditional=True).init(jax.random.key(0), noise(8, 4, 4, 1), None)
-    with pytest.raises(ganjax.UserError, match="needs a bigan model"):
+    with pytest.raises(ganjax.UserError, match="kind bigan, not esrgan"):
         Bidirectional().init(jax.random.key(0), noise(8, 4, 4, 1), ganjax.load("bicubic"))

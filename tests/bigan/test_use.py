@@ -88,7 +88,7 @@ def test_samples_are_of_the_class_asked_for_and_depend_only_on_the_seed(model):
 def test_sample_writes_a_grid_files_an_array_and_a_walk(run, tmp_path, capsys):
     for out, *more in (["grid.png"], ["each"], ["all.npy"], ["walk.gif", "--frames", 5]):
         assert command(capsys, "sample", run, "--count", 4, "--out", tmp_path / out, *more)[0] == 0
-    each = [np.asarray(Image.open(path)) for path in sorted((tmp_path / "each").iterdir())]
+    each = [np.asarray(Image.open(path)) for path in sorted((tmp_path / "each").glob("*.png"))]
     np.testing.assert_array_equal(each, np.load(tmp_path / "all.npy")[..., 0])
     np.testing.assert_array_equal(np.asarray(Image.open(tmp_path / "grid.png"))[2:10, 2:10, 0], each[0])
     assert Image.open(tmp_path / "walk.gif").n_frames == 5
@@ -183,7 +183,7 @@ def test_measurements_get_a_range_for_each_channel_and_keep_their_precision(mode
 def test_mistakes_give_one_message(run, tmp_path, capsys):
     np.savez(stack := tmp_path / "stack.npz", PIXELS[:2])
     for words, cause in [
-        (("encode", "bicubic", stack, "--out", tmp_path / "c.npz"), "needs a bigan model"),
+        (("encode", "bicubic", stack, "--out", tmp_path / "c.npz"), "kind bigan, not esrgan"),
         (("encode", run, stack, "--out", stack), "would overwrite"),
         (("anomalies", run, tmp_path / "absent", "--out", tmp_path), "no such file"),
         (("anomalies", run, stack, "--out", tmp_path, "--false-alarms", 1e-4), "at least 9999 held-out"),

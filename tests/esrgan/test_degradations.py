@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 from ganjax.esrgan import Degradation, filters, jpeg
-from ganjax.esrgan.discriminators import UNetDiscriminator
+from ganjax.esrgan.networks.discriminators import UNetDiscriminator
 from ganjax.nn.resize import shrink
 from ganjax.training import Network
 from tests.support import photo

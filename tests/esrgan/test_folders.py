@@ -74,7 +74,7 @@ def test_an_input_is_never_overwritten(tmp_path):
     original = put(tmp_path / "in/x.png").read_bytes()
     (tmp_path / "link").symlink_to(tmp_path / "in")
     for source, out in [("in", "in"), ("in", "link"), ("in/x.png", "link/x.png"), ("in/x.png", "in")]:
-        with pytest.raises(ganjax.UserError, match="these are inputs"):
+        with pytest.raises(ganjax.UserError, match="overwrite these inputs"):
             upscale_files(BICUBIC, tmp_path / source, tmp_path / out)
     assert (tmp_path / "in/x.png").read_bytes() == original
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType
 
-from ganjax.esrgan import fused
-from ganjax.esrgan.networks import RRDB, Compact
+from ganjax.esrgan.networks import fused
+from ganjax.esrgan.networks.generators import RRDB, Compact
 from ganjax.kernels import convolution, layers, planes, weight_gradient
 from ganjax.nn import compute
 from tests.kernels import emulation

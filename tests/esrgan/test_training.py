@@ -86,7 +86,7 @@ def test_only_the_discriminator_learns_during_its_warm_up(tmp_path):
             r"(?s)absent.pth: no such file.*--perceptual.network none",
         ),
         ({"init": "compact-x4"}, "width: 48 -> 8"),
-        ({"init": "bicubic"}, "not a trained"),
+        ({"init": "bicubic"}, "no weights to train"),
         ({"psnr.steps": 0}, "--init"),
         ({"halvings": 6}, "crop of 64"),
         ({"data": None}, "--data"),

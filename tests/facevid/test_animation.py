@@ -2,6 +2,7 @@ import dataclasses
 import json
 import tracemalloc
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -140,7 +141,7 @@ def test_the_command_takes_a_strip(capsys):
     ("words", "message"),
     [
         ("unposed.safetensors --yaw 20", "free view needs"),
-        ("bicubic", "cannot animate"),
+        ("bicubic", "kind facevid, not esrgan"),
         ("model.safetensors --start 11", "from 0 to 10"),
         ("model.safetensors --absolute --movement 2", "only to relative"),
         ("model.safetensors --out a.png", "must end in"),
@@ -152,6 +153,7 @@ def test_the_command_takes_a_strip(capsys):
 def test_mistakes_are_named(words, message, capsys):
     dataclasses.replace(MODEL, posed=False).save("unposed.safetensors")
     np.savez("other.npz", x=1)
+    Path("a.mp4").touch()
     model, *rest = words.split()
     assert (
         main(["animate", model, "--source", "face.png", "--driving", "strip.png", "--out", "a.mp4", *rest])

@@ -4,9 +4,10 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from ganjax.facevid import Geometry, heads, losses, motion
-from ganjax.facevid.blocks import Conv
+from ganjax.facevid import Geometry, heads, losses
 from ganjax.facevid.geometry import shrink
+from ganjax.facevid.networks import motion
+from ganjax.facevid.networks.blocks import Conv
 from ganjax.nn import warp
 from tests.facevid.support import draw
 

@@ -57,7 +57,7 @@ def lab(tmp_path_factory):
 def test_a_bad_file_is_listed_and_every_frame_of_the_rest_gets_a_true_cluster(lab):
     root, mice, (status, errors) = lab
     assert status == 1
-    assert re.search(r"1 of 3 files failed:\n.*bad.csv: it has no header", errors)
+    assert re.search(r"1 of 3 failed:\n.*bad.csv: it has no header", errors)
     for name, (_, states) in mice.items():
         rows, found = table(root / "out" / f"{name}_m.csv"), clusters(root / "out" / f"{name}_m.csv")
         assert [int(row["frame"]) for row in rows] == list(range(len(states)))
@@ -118,12 +118,12 @@ def test_a_model_of_one_animal_labels_the_one_chosen_from_a_pair(lab, tmp_path):
     [
         ("a --out new", "give the frame rate"),
         ("a --out new --fps nan", "fps must be from"),
-        ("bad.csv --out . --fps 30", "would overwrite an input"),
+        ("bad.csv --out . --fps 30", "overwrite these inputs"),
         ("a --out a --fps 30", "holds the tracks"),
         ("a --out bad.csv --fps 30", "is a file"),
         ("missing.csv --out new --fps 30", "missing.csv: no such file"),
         ("a --out new --fps 30 --clusters 0", "clusters must be above zero"),
-        ("a --out new --fps 30 --model bicubic", "system esrgan"),
+        ("a --out new --fps 30 --model bicubic", "kind gmvae, not esrgan"),
         ("a --out new --fps 30 --model out --clusters 3", "leave out --clusters"),
         ("a --out new --fps 40 --window 30", "1060 frames, but a window of 30 s needs 1200"),
     ],

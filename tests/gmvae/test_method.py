@@ -202,7 +202,7 @@ def test_windows_cross_no_gap_no_series_and_no_split(tmp_path):
         ({"x": np.ones((30, 2))}, {"label_weight": 1}, "needs data with labels"),
         ({"x": np.ones((30, 2))}, {"prediction_weight": 1}, "cut from a time series"),
         ({"x": np.ones((5, 2))}, {}, "too few for 10 clusters"),
-        ({"x": np.ones((30, 2))}, {"init": "bicubic"}, "system esrgan"),
+        ({"x": np.ones((30, 2))}, {"init": "bicubic"}, "kind gmvae, not esrgan"),
     ],
 )
 def test_a_misfit_is_refused_before_training(tmp_path, arrays, settings, message):

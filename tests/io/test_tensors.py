@@ -91,6 +91,28 @@ def test_a_huge_memo_index_is_refused_at_once():
         pickles.load(io.BytesIO(b"\x80\x02Nr\xff\xff\xff\x7f."), {})
 
 
+@pytest.mark.parametrize(
+    "key",
+    [b")" + b"\x85" * 300_000, b")" + b"2\x86" * 60, b")q\x01" + b"0(h\x01h\x01tq\x01" * 60],
+    ids=["deep", "doubled", "doubled through the memo"],
+)
+def test_a_key_whose_hash_would_crash_or_never_end_is_refused(key):
+    with pytest.raises(ganjax.UserError, match="nested too deeply"):
+        pickles.load(io.BytesIO(b"\x80\x02}" + key + b"Ns."), {})
+
+
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.text(max_size=3),
+        lambda x: st.lists(x) | st.lists(x).map(tuple) | st.dictionaries(st.tuples(st.integers()), x),
+        max_leaves=12,
+    ),
+    st.integers(0, 5),
+)
+def test_plain_data_unpickles_as_python_would(value, protocol):
+    assert pickles.load(io.BytesIO(pickle.dumps([value, value], protocol)), {}) == [value, value]
+
+
 def test_loading_a_checkpoint_imports_no_pytorch(data):
     code = (
         "import sys, ganjax; ganjax.load(sys.argv[1]); print({'torch', 'orbax', 'optax'} & set(sys.modules))"

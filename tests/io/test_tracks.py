@@ -1,5 +1,6 @@
 import json
 import pickle
+import sys
 
 import h5py
 import numpy as np
@@ -145,6 +146,22 @@ def test_hdf5_runs_no_code_and_allocates_nothing_vast(tmp_path):
         with pytest.raises(UserError, match=f"{name}.h5: .*{message}"):
             tracks.read(tmp_path / f"{name}.h5")
     assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
+def test_hdf5_that_would_loop_for_ever_or_read_another_file_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("ganjax.io.tracks.hdf5.LEAST_SECONDS", 2)
+    (tmp_path / "private").write_bytes(bytes(range(32)))
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.update(node_names=[b"a"], track_names=[b"m"])
+        file.create_dataset("tracks", (1, 2, 1, 2), "f8", external=[(str(tmp_path / "private"), 0, 32)])
+    with pytest.raises(UserError, match="outside itself"):
+        tracks.read(path)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"GCOL") + 25] = 1  # the size of the first string in the global heap
+    path.write_bytes(content)
+    with pytest.raises(UserError, match=r"a\.h5: it is damaged"):
+        tracks.read(path)
 
 
 def values(found, parts, animal=0):

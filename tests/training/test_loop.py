@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import json
 import os
@@ -8,12 +9,14 @@ import filelock
 import jax
 import numpy as np
 import pytest
+from tensorboardX.proto.event_pb2 import Event
 
 import ganjax
 from ganjax import weights
 from ganjax.data.source import batch_at
 from ganjax.nn.compute import Compute
-from ganjax.training import mesh, run_folder
+from ganjax.training import State, mesh, run_folder
+from ganjax.training.checkpoints import Checkpoints
 from ganjax.training.loop import Diverged
 from ganjax.weights import Model
 from tests.support import Line, Points, Regression, assert_same_bits, logged, regression
@@ -185,28 +188,56 @@ def test_a_live_claim_holds_and_a_dead_machines_lapses(tmp_path, monkeypatch):
         assert lease.is_locked
 
 
-def test_a_folder_of_other_files_is_left_alone(tmp_path):
-    (tmp_path / "model.safetensors").write_text("precious")
-    with pytest.raises(ganjax.UserError, match="not a run folder"):
-        fit(regression(), tmp_path)
-    assert (tmp_path / "model.safetensors").read_text() == "precious"
+def flip_a_bit_among_the_weights(checkpoint):
+    path = max(checkpoint.glob("default/*/d/*"), key=lambda path: path.stat().st_size)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
 
 
-def test_a_batch_must_divide_among_the_devices(tmp_path):
-    with pytest.raises(ganjax.UserError, match="batch_size 6 does not divide among 4 device"):
-        fit(regression(batch_size=6), tmp_path)
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (flip_a_bit_among_the_weights, "content has changed"),
+        (lambda checkpoint: os.truncate(checkpoint / "metrics" / "metrics", 9), "notes are damaged"),
+        (lambda checkpoint: (checkpoint / "default" / "manifest.ocdbt").unlink(), "no arrays"),
+    ],
+)
+def test_damage_is_noticed_and_moved_aside_unless_no_checkpoint_is_left(damage, cause, tmp_path, caplog):
+    first, second = (
+        State.create(jax.random.key(0), {}, {"w": np.float32(np.random.default_rng(i).normal(size=9999))})
+        for i in (1, 2)
+    )
+    folder, place = tmp_path / "checkpoints", mesh.DataParallel.over().sharding
+    with contextlib.closing(Checkpoints(folder)) as checkpoints:
+        checkpoints.save(1, first, merit=0.1, for_good=False)
+        checkpoints.save(2, second, merit=0.2, for_good=False)
+    damage(folder / "2")
+    with contextlib.closing(Checkpoints(folder)) as checkpoints:
+        assert_same_bits(checkpoints.restore_latest(first, place), first)
+        assert (checkpoints.latest, checkpoints.best) == (1, (0.1, 1))
+        assert cause in caplog.text
+        damage(folder / "1")
+        with pytest.raises(ganjax.UserError, match="no checkpoint is left"):
+            checkpoints.restore_latest(first, place)
+    assert {path.name for path in tmp_path.glob("*/[12]")} == {"1", "2"}
 
 
-def test_a_damaged_newest_checkpoint_is_named_and_the_one_before_serves(whole, tmp_path):
-    with pytest.raises(RuntimeError):
-        fit(regression(), tmp_path, writers=[At(25, fail)])
-    for path in (tmp_path / "only" / "checkpoints" / "25" / "default").rglob("*"):
-        if path.is_file():
-            path.write_bytes(path.read_bytes()[:10])
-    with pytest.raises(ganjax.UserError, match="checkpoints/25 cannot be read"):
-        fit(regression(), tmp_path)
-    (tmp_path / "only" / "checkpoints" / "25").rename(tmp_path / "damaged")
+def test_settings_may_change_until_something_is_saved(whole, tmp_path):
+    with pytest.raises(Diverged, match="Nothing was saved"):
+        fit(regression(poison="loss", eval_every=40), tmp_path)
     assert_same_bits(fit(regression(), tmp_path).params, whole[1].params)
+    assert [row["step"] for row in logged(tmp_path)] == [row["step"] for row in logged(whole[0])]
+
+
+def test_tensorboard_gets_the_logged_losses(whole):
+    (path,) = whole[0].glob("events.out.tfevents.*")
+    content, losses = path.read_bytes(), []
+    while content:  # a record is a length, a checksum, an event and a checksum
+        end = 12 + int.from_bytes(content[:8], "little")
+        event, content = Event.FromString(content[12:end]), content[end + 4 :]
+        losses += [(event.step, v.simple_value) for v in event.summary.value if v.tag == "only/loss"]
+    assert losses == [(row["step"], pytest.approx(row["loss"])) for row in logged(whole[0]) if "loss" in row]
 
 
 def test_a_stage_stops_when_its_score_has_not_improved_and_stays_stopped(tmp_path):

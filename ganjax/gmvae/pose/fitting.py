@@ -10,7 +10,7 @@ import numpy as np
 
 from ganjax import config
 from ganjax.gmvae import recipes
-from ganjax.gmvae.model import Clusterer, checked
+from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.pose import task
 from ganjax.gmvae.pose.preparation import Settings
 from ganjax.gmvae.pose.study import Study
@@ -60,7 +60,7 @@ def fit(recipe: Recipe, study: Study) -> Clusterer:
     run = dataclasses.replace(recipe.run, eval_every=2**30)
     recipe = dataclasses.replace(recipe, task=_Ready(windows), data="tracks", run=run)
     with tempfile.TemporaryDirectory() as scratch:
-        model = checked(stages.run(recipe, Path(scratch), _never))
+        model = Clusterer.expect(stages.run(recipe, Path(scratch), _never))
     require(model.prior, "the stage `cluster` must have some steps")
     order = np.argsort(-model.params["prior"]["logits"], kind="stable")
     return model.replace(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ganjax import config
-from ganjax.gmvae.model import Clusterer, checked
+from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.pose import recordings, report, summary
 from ganjax.gmvae.pose.preparation import Preparation
 from ganjax.gmvae.pose.study import Labelled, Study, label
@@ -54,12 +54,10 @@ def cluster_files(
 
         recipe = fitting.recipe(settings)
         study = Study.of(found, fitting.settings(recipe))
-        _make(out)
         model = fitting.fit(recipe, study)
     else:
-        model = checked(model)
+        model = Clusterer.expect(model)
         study = Study.of(found, _preparation(model, settings))
-    _save(model, out / MODEL)
 
     written = [out / MODEL]
     results = {cleaned.recording.name: label(model, cleaned) for cleaned in study.recordings}
@@ -75,6 +73,7 @@ def cluster_files(
     sheets.write(out / SUMMARY, summary.COLUMNS, summary.rows(animals))
     page = report.render(model, list(results.values()), animals, list(study.failed.values()))
     files.write(out / REPORT, page.encode(errors="backslashreplace"))
+    _save(model, out / MODEL)  # after the report, which marks the folder as a job's
     return Outcome(model, results, study.failed, [*written, out / SUMMARY, out / REPORT])
 
 
@@ -94,24 +93,18 @@ def _paths(out: Path, name: str) -> tuple[Path, Path]:
 def _check_outputs(out: Path, found: Sequence[recordings.Recording], metadata: PathLike | None) -> None:
     require(out.is_dir() or not out.exists(), f"{out} is a file; --out names a folder")
     inputs = [*(recording.path for recording in found), *([Path(metadata).expanduser()] if metadata else [])]
-    taken = {(s.st_dev, s.st_ino) for s in (path.stat() for path in inputs if path.exists())}
-    for path in itertools.chain([out / SUMMARY, out / REPORT], *(_paths(out, r.name) for r in found)):
-        clash = path.exists() and (path.stat().st_dev, path.stat().st_ino) in taken
-        require(not clash, f"{path} would overwrite an input; choose another --out")
-    require(not (out / "config.json").exists(), f"{out} is a training run's folder; choose another --out")
+    tables = (path for recording in found for path in _paths(out, recording.name))
+    files.check_outputs([out / SUMMARY, out / REPORT, *tables], inputs)
+    trained = any((out / name).exists() for name in ("config.json", "checkpoints"))
+    require(not trained, f"{out} is a training run's folder; choose another --out")
+    require(
+        (out / REPORT).exists() or not (out / MODEL).exists(),
+        f"{out} holds a model that is not an earlier job's; choose another --out",
+    )
     # Beside x.h5 there may be the tracker's x.csv, which is not read but is just as precious.
     for recording in found:
         beside = out.exists() and recording.path.parent.exists() and out.samefile(recording.path.parent)
         require(not beside, f"{out} holds the tracks, whose names the results take; choose another --out")
-
-
-def _make(out: Path) -> None:
-    """Shows that the folder can be written to, before any time is spent on training."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise UserError(f"cannot write in {out}: {error.strerror or error}") from error
 
 
 def _preparation(model: Clusterer, settings: dict[str, Any]) -> Preparation:

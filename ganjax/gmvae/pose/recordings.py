@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from ganjax.data import arrays
 from ganjax.io import delimited, files, tracks
 from ganjax.io.tracks import Tracks, key
-from ganjax.types import PathLike, UserError, listing, require
+from ganjax.types import PathLike, listing, naming, require
 
 SUFFIXES = (*tracks.HDF5, *tracks.TEXT, *arrays.SUFFIXES)
 _COLUMNS = {
@@ -43,11 +43,9 @@ class Recording:
             for k in ("parts", "animals")
             if k in found and len(found) > 1
         }
-        try:
+        with naming(self.path):
             require(len(found) == 1 or "tracks" in found, "it must hold one array, or one named tracks")
             return tracks.from_array(found.get("tracks", next(iter(found.values()))), **names)
-        except UserError as error:
-            raise UserError(f"{self.path}: {error}") from error
 
 
 def find(
@@ -64,7 +62,7 @@ def find(
     names = _distinct_names(paths)
     if sheet is None:
         return [Recording(path, name, fps or 0, name) for path, name in zip(paths, names, strict=True)]
-    try:
+    with naming(sheet):
         rows = _match(paths, _read_metadata(sheet))
         numbers, found = delimited.Numbers(), []
         for path, name, (line, row) in zip(paths, names, rows, strict=True):
@@ -84,8 +82,6 @@ def find(
         for field in ("group", "animal"):
             _check_spelling(field, {row.get(field, "") for _, row in rows})
         return found
-    except (UserError, OSError) as error:
-        raise UserError(f"{sheet}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _check_rate(fps: float, what: str) -> None:

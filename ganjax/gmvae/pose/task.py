@@ -2,17 +2,19 @@
 
 import dataclasses
 import logging
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from ganjax import config
+from ganjax.data.source import digest
 from ganjax.gmvae.inputs import Inputs
 from ganjax.gmvae.pose import features, recordings
 from ganjax.gmvae.pose.preparation import Preparation, Settings
 from ganjax.gmvae.pose.study import Study
 from ganjax.gmvae.sources import Examples
-from ganjax.gmvae.tasks import Judging, fingerprint
+from ganjax.gmvae.tasks import Judging
 from ganjax.training import Splits
 from ganjax.types import PathLike, listing, require
 
@@ -40,7 +42,14 @@ class PoseTracks(Judging):
         )
         if validation:
             held_out = open_like(validation, train.inputs, self.fps, self.metadata)
-        return Splits(train, fingerprint(train, held_out), held_out)
+        return Splits(train, digest([self._facts(x) for x in (data, validation) if x]), held_out)
+
+    def _facts(self, data: str) -> object:
+        """What the files hold. The last bits of the features differ from machine to machine."""
+        if data == SIMULATED:
+            return data
+        found = recordings.find([data], self.fps, self.metadata)
+        return [(zlib.crc32(r.path.read_bytes()), float(r.fps), r.group) for r in found]
 
 
 def open_like(data: PathLike, inputs: Inputs, fps: float | None, metadata: PathLike | None) -> Examples:

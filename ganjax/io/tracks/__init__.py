@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ganjax.io.tracks.layout import Tracks, from_array, key
-from ganjax.types import PathLike, UserError, require
+from ganjax.types import PathLike, naming, require
 
 TEXT, HDF5 = (".csv", ".tsv"), (".h5", ".hdf5")
 __all__ = ["HDF5", "TEXT", "Tracks", "from_array", "key", "read"]
@@ -14,9 +14,7 @@ def read(path: PathLike) -> Tracks:
     from ganjax.io.tracks import hdf5, text
 
     path = Path(path)
-    try:
+    with naming(path):
         require(path.is_file(), "no such file")
         require(path.suffix.lower() != ".slp", "export it from SLEAP as an analysis HDF5 or CSV file")
         return hdf5.read(path) if path.suffix.lower() in HDF5 else text.read(path)
-    except (UserError, OSError) as error:
-        raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error

@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ganjax.io import pickles
+from ganjax.io import isolation, pickles
 from ganjax.io.tracks.layout import MOST_POINTS, Column, Tracks, from_array, from_columns
 from ganjax.types import UserError, require
 
+LEAST_SECONDS = 10
 _DEEPLABCUT_KEYS = ("df_with_missing", "tracks")
 
 
 def read(path: Path) -> Tracks:
-    """The file's tracks."""
+    """The file's tracks. One wrong byte can send HDF5 into an endless loop, so it works under limits."""
+    size = path.stat().st_size  # compression can make the content a thousand times as large
+    seconds = min(LEAST_SECONDS + size // 200_000, 300)
+    return isolation.read(_read, path, seconds=seconds, memory=(1 << 30) + 4000 * size)
+
+
+def _read(path: Path) -> Tracks:
     import h5py
 
     try:
@@ -22,7 +29,7 @@ def read(path: Path) -> Tracks:
             return _sleap(file) if "node_names" in file else _deeplabcut(file)
     except UserError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError) as error:
+    except Exception as error:  # h5py reports damage with every type of error
         raise UserError(f"it is damaged, or not DeepLabCut's or SLEAP's HDF5 ({error})") from error
 
 
@@ -56,7 +63,7 @@ def _deeplabcut(file: Any) -> Tracks:
         frames, values = _whole(group["axis1"]), [_whole(group[f"{block}_values"]) for block in blocks]
     require(frames.dtype.kind in "iu", "its rows are not numbered frames")
     require(
-        all(isinstance(name, tuple) and len(name) in (3, 4) for name in names),
+        all(isinstance(n, tuple) and len(n) in (3, 4) and {*map(type, n)} <= {str, int} for n in names),
         "its columns are not DeepLabCut's scorer, body part and coordinate",
     )
     columns = [Column(str(name[1]) if len(name) == 4 else "", str(name[-2]), str(name[-1])) for name in names]
@@ -75,6 +82,7 @@ def _fixed_names(group: Any, block: str) -> list[tuple[str, ...]]:
 
 def _whole(dataset: Any) -> np.ndarray:
     """A data set's content. A small file can declare a vast one."""
+    require(not dataset.external and not dataset.is_virtual, "it refers to data outside itself")
     small = dataset.nbytes <= 25 * MOST_POINTS  # three doubles, and a share of the frame's number
     require(small, f"its {dataset.nbytes:,} bytes are over the limit of {MOST_POINTS:,} points; split it")
     return dataset[()]

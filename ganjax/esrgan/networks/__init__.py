@@ -1,0 +1,1 @@
+"""The generators, their fast paths, and the discriminators."""

@@ -1,0 +1,1 @@
+"""The four networks, and the layers that they are made of."""

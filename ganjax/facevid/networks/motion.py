@@ -1,0 +1,75 @@
+"""From the movement of a few keypoints to a flow for a whole volume."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ganjax.facevid.geometry import Geometry
+from ganjax.facevid.networks.blocks import Conv, down, fold, up
+from ganjax.nn import compute, warp
+
+VARIANCE = 0.01
+
+
+class Flow(NamedTuple):
+    places: jax.Array
+    """(batch, depth, height, width, 3): where in the source each cell comes from."""
+    masks: jax.Array
+    """(batch, depth, height, width, 1 + keypoints): how much a cell stays put, or follows each keypoint."""
+    visible: jax.Array
+    """(batch, height, width, 1): the occlusion map, 0 where the source cannot supply the picture."""
+
+
+class DenseMotion(nn.Module):
+    width: int = 32
+    levels: int = 5
+    squeeze: int = 4
+    """The channels of the appearance volume that it looks at."""
+    side: int = 7
+    """Of the kernels that give the masks and the occlusion map."""
+
+    @nn.compact
+    def __call__(self, volume: jax.Array, source: jax.Array, driving: jax.Array, geometry: Geometry) -> Flow:
+        axes = geometry.axes(*volume.shape[1:4])
+        shifts = jnp.pad(source - driving, ((0, 0), (1, 0), (0, 0)))
+        features = nn.relu(Conv(self.squeeze, 1, norm=True, name="squeeze")(volume))
+        heat = jnp.pad(_gaussians(driving, axes) - _gaussians(source, axes), [(0, 0)] * 4 + [(1, 0)])
+        x = jnp.concatenate([heat[..., None].astype(features.dtype), _shifted(features, shifts, axes)], -1)
+
+        skips = [x.reshape(*x.shape[:4], -1)]
+        for i in range(self.levels):
+            skips.append(down(skips[-1], self.width << i + 1, f"down{i}"))
+        x = skips.pop()
+        for i in range(self.levels):
+            x = jnp.concatenate([up(x, self.width << self.levels - 1 - i, f"up{i}"), skips.pop()], -1)
+        x = nn.relu(Conv(x.shape[-1], norm=True, name="blend")(x))
+
+        masks = nn.softmax(Conv(geometry.keypoints + 1, self.side, name="mask")(x).astype(jnp.float32))
+        places = warp.grid(*axes) + jnp.einsum("ndhwk,nkc->ndhwc", masks, shifts, precision="highest")
+        return Flow(places, masks, nn.sigmoid(Conv(1, self.side, name="occlusion")(fold(x))))
+
+
+def _gaussians(points: jax.Array, axes: list) -> jax.Array:
+    """(batch, depth, height, width, keypoints)"""
+    z, y, x = (
+        jnp.exp(-0.5 * (axis[:, None] - points[:, None, :, 2 - i]) ** 2 / VARIANCE)
+        for i, axis in enumerate(axes)
+    )
+    return z[:, :, None, None] * y[:, None, :, None] * x[:, None, None]
+
+
+def _shifted(volume: jax.Array, shifts: jax.Array, axes: list) -> jax.Array:
+    """(batch, depth, height, width, shifts, channels): the volume as seen from each shift.
+
+    Trilinear sampling of a shifted grid separates into three small matrix products, with nothing to gather.
+    """
+    z, y, x = (
+        warp.interpolation(axis + shifts[..., 2 - i, None], len(axis)).astype(volume.dtype)
+        for i, axis in enumerate(axes)
+    )
+    volume = jnp.broadcast_to(volume, (len(shifts), *volume.shape[1:]))
+    moved = jnp.einsum("nkzd,ndhwc->nkzhwc", z, volume, precision=compute.exact(volume))
+    moved = jnp.einsum("nkyh,nkzhwc->nkzywc", y, moved, precision=compute.exact(volume))
+    return jnp.einsum("nkxw,nkzywc->nzyxkc", x, moved, precision=compute.exact(volume))
