@@ -4,7 +4,7 @@ BIN := .venv/bin
 comma := ,
 INSTALLED := .venv/installed-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: install demo test test-gpu
+.PHONY: install demo test test-user test-gpu
 
 install: $(INSTALLED)
 
@@ -23,6 +23,9 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-user: install
+	$(BIN)/pytest tests/user --numprocesses 2 --dist worksteal
 
 test-gpu:
 	$(MAKE) install EXTRAS=dev,peers,cuda

@@ -1,9 +1,16 @@
-"""What the benchmark's contenders share: the workloads, and how they are timed."""
+"""How the benchmarks time calls and whole commands, and ESRGAN's workloads."""
 
 import dataclasses
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from typing import NamedTuple
+
+GANJAX = (sys.executable, "-m", "ganjax")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,3 +63,27 @@ def measure(
         finish(result)
         times.append((time.perf_counter() - start) / calls)
     return {"ms": 1e3 * statistics.median(times), "first_call_s": first}
+
+
+class Run(NamedTuple):
+    seconds: float
+    gigabytes: float
+    """Peak resident memory."""
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:8.1f} s {self.gigabytes:6.2f} GB"
+
+
+def run(*command: object, **variables: str) -> Run:
+    """Times a command, which must succeed."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start, words = time.perf_counter(), list(map(str, command))
+        process = subprocess.Popen(words, stdout=output, stderr=errors, env=os.environ | variables)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{' '.join(words)} failed:\n{errors.read()[-2000:]}")
+        return Run(seconds, usage.ru_maxrss / 1e6, output.read())
