@@ -62,7 +62,8 @@ def _set_up_process() -> None:
     logger = logging.getLogger("ganjax")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
-    logger.propagate = False
+    # Orbax gives the root logger a handler, which would print each of their lines again.
+    logger.propagate = logging.getLogger("huggingface_hub").propagate = False
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     sys.unraisablehook = _unless_abandoned
 

@@ -258,6 +258,7 @@ class StageRun:
         if self._all_stop and whole and new and not isinstance(cause, Diverged):
             with contextlib.suppress(Diverged):
                 self._save(evaluate=False)
+                self.checkpoints.wait()
                 log.info(
                     "%s: saved after step %d; run the same command to resume", self.stage.name, self._done
                 )

@@ -100,4 +100,4 @@ def test_examples_run(page, belongings, tmp_path, monkeypatch):
                 assert words[0] in (
                     "pip",
                     "python",
-                )  # installing has its own test, and experiments take hours
+                )  # installing is tested apart; experiments take hours
