@@ -1,6 +1,6 @@
 """Writes a GIF of unseen rendered heads in a requested turn: the source, the model's view, and the truth.
 
-ganjax train facevid-demo --steps 3000 --workdir runs/heads
+ganjax train facevid-demo --steps 8000 --workdir runs/heads
 python experiments/facevid_turn.py runs/heads --out turn.gif
 """
 

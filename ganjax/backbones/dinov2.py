@@ -51,9 +51,7 @@ def convert(state: dict[str, np.ndarray]) -> Params:
         "patch": {"kernel": kernel.reshape(PATCH * PATCH * 3, -1), "bias": state["patch_embed.proj.bias"]},
         "token": state["cls_token"][0] + positions[:1],
         "positions": _resample(positions[1:], SIZE // PATCH),
-        "blocks": jax.tree.map(
-            lambda *leaves: np.stack(leaves), *(block(f"blocks.{i}") for i in range(depth))
-        ),
+        "blocks": [block(f"blocks.{i}") for i in range(depth)],
         "norm": norm("norm"),
     }
 
@@ -65,13 +63,16 @@ def embed(params: Params, x: jax.Array) -> jax.Array:
     x = x.reshape(n, side, PATCH, side, PATCH * 3).swapaxes(2, 3).reshape(n, side * side, -1)
     x = _dense(params["patch"], x) + params["positions"]
     x = jnp.concatenate([jnp.broadcast_to(params["token"], (n, 1, x.shape[-1])), x], 1)
-    x, _ = jax.lax.scan(lambda x, block: (_block(block, x), None), x, params["blocks"])
-    return _norm(params["norm"], x[:, 0])
+    for block in params["blocks"][:-1]:
+        x = _block(block, x)
+    return _norm(params["norm"], _block(params["blocks"][-1], x, tokens=1)[:, 0])
 
 
-def _block(params: Params, x: jax.Array) -> jax.Array:
+def _block(params: Params, x: jax.Array, tokens: int | None = None) -> jax.Array:
+    """The output for all tokens, or only for the first so many."""
     qkv = _dense(params["qkv"], _norm(params["norm1"], x))
     query, key, value = qkv.reshape(*x.shape[:2], 3, -1, HEAD_WIDTH).transpose(2, 0, 3, 1, 4)
+    x, query = x[:, :tokens], query[:, :, :tokens]
     weights = nn.softmax(jnp.matmul(query / math.sqrt(HEAD_WIDTH), key.mT, precision="highest"))
     attended = jnp.matmul(weights, value, precision="highest").swapaxes(1, 2).reshape(x.shape)
     x += _dense(params["mix"], attended)

@@ -107,7 +107,7 @@ def _gather(
     ]
     require(specs, "name at least one input")
     require(not missing, listing("no such file or folder", missing))
-    real_output = output.resolve()
+    real_output, rerun = output.resolve(), output.exists()
     clashes = [path for path in paths if path.resolve().is_relative_to(real_output)]
     require(not clashes, listing("choose another output, since it would overwrite", clashes))
 
@@ -121,7 +121,7 @@ def _gather(
             (files.find(path, images.SUFFIXES) or files.find(path, [".npz"])) if path.is_dir() else [path]
         )
         for file in members:
-            if not file.resolve().is_relative_to(real_output):  # those are earlier results
+            if not (rerun and file.resolve().is_relative_to(real_output)):  # those are earlier results
                 try:
                     found |= _file(model, file, file.relative_to(base).as_posix())
                 except UserError as error:

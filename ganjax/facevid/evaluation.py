@@ -56,7 +56,7 @@ def _frame_scores(model: Animator, clip: Clip) -> Iterator[dict[str, float]]:
 
 def _compare(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
     a, b = a / 255, b / 255
-    ssim = float(np.mean([fidelity.ssim(a[..., c], b[..., c], 1) for c in range(3)]))
+    ssim = fidelity.ssim(a, b, 1)
     return {"l1": float(abs(a - b).mean()), "psnr": fidelity.psnr(((a - b) ** 2).mean(), 1), "ssim": ssim}
 
 

@@ -20,16 +20,20 @@ def writing(path: PathLike) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """Yields a temporary path that replaces `path` if the block succeeds."""
+def atomic(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
+    """Yields a temporary path that replaces `path` if the block succeeds.
+
+    A `durable` file is on the disk first, so that it also survives a power cut.
+    """
     path = Path(path)
     temporary = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield temporary
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())
+            if durable:
+                with temporary.open("rb+") as file:
+                    os.fsync(file.fileno())
             temporary.replace(path)
     finally:
         with contextlib.suppress(OSError):

@@ -177,7 +177,8 @@ def write(path: PathLike, picture: Picture) -> None:
     """Writes a picture atomically, in the format that its suffix names."""
     check_format(path, picture)
     suffix = Path(path).suffix.lower()
-    with files.atomic(path) as temporary:
+    # Pictures come in thousands and can be made again, so none waits for the disk.
+    with files.atomic(path, durable=False) as temporary:
         if suffix == ".png":
             from ganjax.io import png
 

@@ -20,16 +20,13 @@ def psnr(mean_squared_error: float, peak: float) -> float:
 
 
 def ssim(a: np.ndarray, b: np.ndarray, peak: float) -> float:
-    """Structural similarity (Wang et al., 2004) of two planes, over the 11x11 windows that are whole."""
-
-    def local_mean(x: np.ndarray) -> np.ndarray:
-        radius = WINDOW // 2
-        return ndimage.gaussian_filter(x, 1.5, radius=radius)[radius:-radius, radius:-radius]
-
-    c1, c2 = (0.01 * peak) ** 2, (0.03 * peak) ** 2
-    mean_a, mean_b = local_mean(a), local_mean(b)
+    """Structural similarity (Wang et al., 2004) of (height, width, ...), over the whole 11x11 windows."""
+    radius, c1, c2 = WINDOW // 2, (0.01 * peak) ** 2, (0.03 * peak) ** 2
+    moments = np.stack([a, b, a * b, a * a + b * b], dtype=np.float64)
+    means = ndimage.gaussian_filter(moments, 1.5, radius=radius, axes=(1, 2), output=moments)
+    mean_a, mean_b, mean_product, mean_squares = means[:, radius:-radius, radius:-radius]
     product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    covariance, variances = local_mean(a * b) - product, local_mean(a * a + b * b) - squares
+    covariance, variances = mean_product - product, mean_squares - squares
     scores = (2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))
     scores = scores[~np.isnan(scores)]
     return float(scores.mean()) if scores.size else np.nan

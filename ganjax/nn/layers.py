@@ -21,7 +21,7 @@ def conv(
     """
     setting = compute.current()
     x, kernel = x.astype(setting.dtype), kernel.astype(setting.dtype)
-    if _cpu_float32() and stride == 1 and kernel.shape[:2] == (3, 3):
+    if cpu_float32() and stride == 1 and kernel.shape[:2] == (3, 3):
         y = _cpu_conv(x, kernel, direct)
     else:
         y = _xla_conv(x, kernel, stride)
@@ -40,13 +40,14 @@ def small_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
     """The gradient of a 3x3 kernel, given the convolution's input and its output's gradient."""
-    if _cpu_float32():
+    if cpu_float32():
         return winograd.kernel_gradient(x, dy)
     kernel = jax.ShapeDtypeStruct((3, 3, x.shape[-1], dy.shape[-1]), x.dtype)
     return jax.linear_transpose(lambda k: _xla_conv(x, k), kernel)(dy)[0]
 
 
-def _cpu_float32() -> bool:
+def cpu_float32() -> bool:
+    """Whether Winograd's algorithm is both faster and exact enough."""
     setting = compute.current()
     return (setting.platform, setting.dtype) == ("cpu", "float32")
 
@@ -99,7 +100,7 @@ def enlarging_conv(
     When doubling, an output pixel sees only 2x2 input pixels, so four 2x2 kernels on the small picture do
     the job with 2.25 times fewer operations. A CPU saves as much with Winograd's algorithm.
     """
-    if scale != 2 or _cpu_float32():
+    if scale != 2 or cpu_float32():
         return conv(nearest(x, scale), kernel, bias)
     merge = jnp.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], kernel.dtype)  # phase, new tap, tap
     phases = jnp.einsum("pay,qbx,yxio->abipqo", merge, merge, kernel, precision="highest")

@@ -25,13 +25,16 @@ OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0],
 
 
 def conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """The zero-padded convolution of (batch, height, width, in) with (3, 3, in, out)."""
-    products = [
-        lax.conv_general_dilated(rows, taps[None], (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
-        for rows, taps in zip(_mixed_input(x), _mix(KERNEL, list(kernel)), strict=True)
-    ]
+    """The zero-padded convolution of (batch, height, width, in) with (3, any odd width, in, out)."""
+    products = list(map(_along_rows, _mixed_input(x), _mix(KERNEL, list(kernel))))
     y = jnp.stack(_mix(OUTPUT, products), 2)
     return lax.collapse(y, 1, 3)[:, : x.shape[1]]
+
+
+def conv_7x7(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The same for a 7x7 kernel: its middle row plainly, and the three on each side by `conv`."""
+    height, padded = x.shape[1], jnp.pad(x, ((0, 0), (2, 2), (0, 0), (0, 0)))
+    return conv(padded, kernel[:3])[:, :height] + _along_rows(x, kernel[3]) + conv(padded, kernel[4:])[:, 4:]
 
 
 def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
@@ -43,6 +46,10 @@ def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
         return product.reshape(x.shape[-1], 3, -1).swapaxes(0, 1)
 
     return jnp.stack(_mix(KERNEL.T, list(map(taps, _mixed_input(x), _mix(OUTPUT.T, _fours(dy))))))
+
+
+def _along_rows(x: jax.Array, taps: jax.Array) -> jax.Array:
+    return lax.conv_general_dilated(x, taps[None], (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
 def _fours(x: jax.Array) -> list[jax.Array]:

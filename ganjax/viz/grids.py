@@ -1,5 +1,6 @@
 """Pictures side by side."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -38,9 +39,16 @@ def show(pictures: Any, zoom: int = 1, columns: int | None = None) -> Image.Imag
 
 def colour_map(values: np.ndarray, low: float, high: float) -> np.ndarray:
     """A plane of measurements as uint8 RGB, with holes in black."""
+    return _viridis()((values - low) / (high - low or 1), bytes=True)[..., :3]
+
+
+@functools.cache
+def _viridis() -> Any:
     from matplotlib import colormaps
 
-    return colormaps["viridis"]((values - low) / (high - low or 1), bytes=True)[..., :3]
+    colours = colormaps["viridis"]
+    colours(0.0)  # builds its table, before threads share it
+    return colours
 
 
 def captioned(picture: np.ndarray, text: str) -> np.ndarray:

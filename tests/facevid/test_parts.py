@@ -9,6 +9,7 @@ from ganjax.facevid.geometry import shrink
 from ganjax.facevid.networks import motion
 from ganjax.facevid.networks.blocks import Conv
 from ganjax.nn import warp
+from ganjax.nn.layers import nearest
 from tests.facevid.support import draw
 
 RNG = np.random.default_rng(0)
@@ -23,6 +24,22 @@ def test_volumes_are_convolved_as_pytorch_does(inputs, side, enlarge):
     large = torch.tensor(x.repeat(1 + enlarge, 2).repeat(1 + enlarge, 3)).movedim(-1, 1)
     want = torch.nn.functional.conv3d(large, kernel.permute(4, 3, 0, 1, 2), bias, padding=side // 2)
     np.testing.assert_allclose(jax.jit(layer.apply)(variables, x), want.movedim(1, -1), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "features", "side", "enlarge"),
+    [((1, 2, 2, 3, 5), 24, 3, True), ((2, 3, 2, 1, 4), 6, 3, False), ((1, 2, 9, 6, 64), 10, 7, False)],
+    ids=["few cells, enlarged", "few cells", "wide 7x7x7"],
+)
+def test_the_cpus_special_forms_equal_the_plain_convolution(shape, features, side, enlarge):
+    x, layer = RNG.normal(size=shape).astype("f"), Conv(features, side, enlarge=enlarge)
+    kernel = RNG.normal(0, (side**3 * shape[-1]) ** -0.5, (side, side, side, shape[-1], features)).astype("f")
+    got = jax.jit(layer.apply)({"params": {"kernel": kernel, "bias": np.zeros(features, "f")}}, x)
+    layout = ("NDHWC", "DHWIO", "NDHWC")
+    want = jax.lax.conv_general_dilated(
+        nearest(x, 1 + enlarge), kernel, (1, 1, 1), "SAME", None, None, layout
+    )
+    np.testing.assert_allclose(got, want, atol=2e-5)
 
 
 def test_separable_shifts_equal_the_general_warp():

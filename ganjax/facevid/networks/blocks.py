@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ganjax.nn import compute, layers, replicas
+from ganjax.nn import compute, layers, replicas, winograd
 from ganjax.nn.spectral import power_step
 
 _INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's
@@ -50,6 +50,9 @@ class Conv(nn.Module):
                 :, self.side // 2 - 1 : 1 - self.side // 2, self.side // 2 - 1 : 1 - self.side // 2
             ]
         wide = self.side == 3 and kernel[0, 0].size >= 64 * 96
+        in_use = not self.is_mutable_collection("batch_stats")  # that form has no fast gradient
+        if self.side == 7 and min(kernel.shape[2:]) >= 64 and in_use and layers.cpu_float32():
+            return winograd.conv_7x7(x, kernel)
         if self.enlarge:
             if wide or compute.current().platform != "cpu":
                 return layers.enlarging_conv(x, kernel, scale=2)
@@ -64,6 +67,9 @@ class Conv(nn.Module):
         """One 2-D convolution of all slices, with the kernel's depth laid along its thinner end."""
         batch, depth, side = *x.shape[:2], self.side
         margin = ((0, 0), (side // 2, side // 2), (0, 0), (0, 0), (0, 0))
+
+        if compute.current().platform == "cpu" and x[..., 0].size * 4**self.enlarge <= 2 * self.features:
+            return _by_patches(layers.nearest(x, 1 + self.enlarge), kernel)
 
         def sliced(x: jax.Array, kernel: jax.Array) -> jax.Array:
             y = self._picture(x.reshape(-1, *x.shape[2:]), kernel)
@@ -82,6 +88,17 @@ class Conv(nn.Module):
         if self.is_mutable_collection("spectral"):
             value.value, vector.value = power_step(kernel, vector.value)
         return value.value
+
+
+def _by_patches(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A convolution of a volume as one product. Few cells cost less to rearrange than the kernel does."""
+    side, sides = len(kernel), x.shape[1:4]
+    x = jnp.pad(x, [(0, 0), *[(side // 2, side // 2)] * 3, (0, 0)])
+    for axis in (3, 2, 1):
+        x = jnp.concatenate(
+            [jax.lax.slice_in_dim(x, i, i + sides[axis - 1], axis=axis) for i in range(side)], -1
+        )
+    return (jax.lax.collapse(x, 0, 4) @ jax.lax.collapse(kernel, 0, 4)).reshape(*x.shape[:4], -1)
 
 
 def batch_norm(x: jax.Array, name: str) -> jax.Array:

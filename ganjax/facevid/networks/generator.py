@@ -77,7 +77,8 @@ class Generator(nn.Module):
     @nn.compact_name_scope
     def decode(self, volume: jax.Array, visible: jax.Array) -> jax.Array:
         width = self.width << self.levels
-        x = layers.leaky_relu(Conv(width, norm=True, name="flatten")(fold(volume)), 0.01)
+        folded = jax.lax.optimization_barrier(fold(volume))  # or XLA warps anew for each reader
+        x = layers.leaky_relu(Conv(width, norm=True, name="flatten")(folded), 0.01)
         x = guide = Conv(width, 1, name="mix")(x) * visible
         if self.decoder == "plain":
             for i in range(self.blocks):
