@@ -1,9 +1,11 @@
 """A trained model, and its file."""
 
+import contextlib
 import dataclasses
 import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import jax
@@ -98,3 +100,10 @@ def restore(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str], known
     model = dataclasses.replace(config.rebuild(header["config"], known), **unflatten(arrays))
     model.check()
     return model
+
+
+def stored_kind(path: Path) -> str | None:
+    """The kind of model in a file that `Model.save` wrote, and None for any other file."""
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        return json.loads(tensors.read(path)[1][METADATA_KEY])["kind"]
+    return None

@@ -17,6 +17,7 @@ from ganjax.gmvae.pose.study import Labelled, Study, label
 from ganjax.io import files, sheets
 from ganjax.types import PathLike, UserError, require
 from ganjax.weights import Model
+from ganjax.weights.model import stored_kind
 
 MODEL, SUMMARY, REPORT = "model.safetensors", "summary.csv", "report.html"
 
@@ -58,6 +59,7 @@ def cluster_files(
     else:
         model = Clusterer.expect(model)
         study = Study.of(found, _preparation(model, settings))
+    _save(model, out / MODEL)
 
     written = [out / MODEL]
     results = {cleaned.recording.name: label(model, cleaned) for cleaned in study.recordings}
@@ -73,7 +75,6 @@ def cluster_files(
     sheets.write(out / SUMMARY, summary.COLUMNS, summary.rows(animals))
     page = report.render(model, list(results.values()), animals, list(study.failed.values()))
     files.write(out / REPORT, page.encode(errors="backslashreplace"))
-    _save(model, out / MODEL)  # after the report, which marks the folder as a job's
     return Outcome(model, results, study.failed, [*written, out / SUMMARY, out / REPORT])
 
 
@@ -97,10 +98,8 @@ def _check_outputs(out: Path, found: Sequence[recordings.Recording], metadata: P
     files.check_outputs([out / SUMMARY, out / REPORT, *tables], inputs)
     trained = any((out / name).exists() for name in ("config.json", "checkpoints"))
     require(not trained, f"{out} is a training run's folder; choose another --out")
-    require(
-        (out / REPORT).exists() or not (out / MODEL).exists(),
-        f"{out} holds a model that is not an earlier job's; choose another --out",
-    )
+    foreign = (out / MODEL).exists() and stored_kind(out / MODEL) != Clusterer.kind
+    require(not foreign, f"{out} holds a model that is not an earlier job's; choose another --out")
     # Beside x.h5 there may be the tracker's x.csv, which is not read but is just as precious.
     for recording in found:
         beside = out.exists() and recording.path.parent.exists() and out.samefile(recording.path.parent)
