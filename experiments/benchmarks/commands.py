@@ -1,7 +1,8 @@
 """Times every command and its library call, on a small input and on a large one.
 
 A command runs with an empty compilation cache ("cold"), and again with that cache ("warm"). Its library call
-runs twice in one process that has no cache. All times are in seconds, and include imports.
+runs twice in one process that has no cache. Times are in seconds, and all but that second call's
+include imports.
 """
 
 import os
@@ -18,6 +19,7 @@ from timing import GANJAX, run
 class Case(NamedTuple):
     command: str
     call: str
+    """With `g` for ganjax."""
     sizes: tuple[str, ...] = ("",)
     """What stands for @ in both."""
 
@@ -25,52 +27,52 @@ class Case(NamedTuple):
 def _train(system: str, *sizes: str) -> Case:
     return Case(
         f"train {system} --data @ --steps 50 --workdir out",
-        f"fit(recipe('{system}', data='@', steps=50), 'out')",
+        f"g.fit(g.recipe('{system}', data='@', steps=50), 'out')",
         sizes,
     )
 
 
 def _evaluate(model: str, *sizes: str) -> Case:
-    return Case(f"evaluate {model} --data @", f"evaluate(load('{model}'), '@')", sizes)
+    return Case(f"evaluate {model} --data @", f"g.evaluate(g.load('{model}'), '@')", sizes)
 
 
 def _sample(model: str) -> Case:
-    return Case(f"sample {model} --count @ --out out/x.png", f"sample(load('{model}'), @)", ("9", "640"))
+    return Case(f"sample {model} --count @ --out out/x.png", f"g.sample(g.load('{model}'), @)", ("9", "640"))
 
 
-_UPSCALE = "upscale @ --out out", "esrgan.upscale_files(load('compact-x4'), '@', 'out')"
+_UPSCALE = "upscale @ --out out", "g.esrgan.upscale_files(g.load('compact-x4'), '@', 'out')"
 _MODELS, _THUMBNAILS = ("compact-x4", "rrdb.safetensors"), ("thumbnails-500", "thumbnails-20000")
 _ARRAYS, _TRACKS, _CLIPS = ("8x8-500.npy", "8x8-100000.npy"), ("1-min", "100-min"), ("clips-6", "clips-200")
 CASES = {
-    "help": Case("--help", "None"),
-    "recipes": Case("recipes", "catalog.recipes()"),
-    "doctor": Case("doctor", "None"),
+    "help": Case("--help", ""),
+    "recipes": Case("recipes", "g.catalog.recipes()"),
+    "doctor": Case("doctor", ""),
     "upscale-photo": Case(*_UPSCALE, ("176x132", "2048x1536")),
     "upscale-video": Case(*_UPSCALE, ("96x64-10.mp4", "128x72-300.mp4")),
-    "weights-show": Case("weights show @", "weights.table(load('@').params)", _MODELS),
+    "weights-show": Case("weights show @", "g.weights.table(g.load('@').params)", _MODELS),
     "weights-convert": Case(
         "weights convert @ --layout basicsr --out out/x.safetensors",
-        "esrgan.save_for_pytorch(load('@'), 'out/x.safetensors', 'basicsr')",
+        "g.esrgan.save_for_pytorch(g.load('@'), 'out/x.safetensors', 'basicsr')",
         _MODELS,
     ),
     "weights-average": Case(
         "weights average @ @ @ --out out/x.safetensors",
-        "load('@').average([load('@'), load('@')]).save('out/x.safetensors')",
+        "g.load('@').average([g.load('@'), g.load('@')]).save('out/x.safetensors')",
         _MODELS,
     ),
     "weights-interpolate": Case(
         "weights interpolate @ @ --alpha 0.3 --out out/x.safetensors",
-        "load('@').interpolate(load('@'), 0.3).save('out/x.safetensors')",
+        "g.load('@').interpolate(g.load('@'), 0.3).save('out/x.safetensors')",
         _MODELS,
     ),
     "train-esrgan": _train("esrgan-demo", "photos-5", "photos-140"),
     "train-distaug": _train("distaug-demo", *_ARRAYS),
     "train-bigan": _train("bigan-demo", *_THUMBNAILS),
     "train-facevid": _train("facevid-demo", *_CLIPS),
-    "cluster": Case("cluster @ --fps 30 --out out", "gmvae.cluster_files(['@'], 'out', fps=30)", _TRACKS),
+    "cluster": Case("cluster @ --fps 30 --out out", "g.gmvae.cluster_files(['@'], 'out', fps=30)", _TRACKS),
     "find-lr": Case(
         "find-lr gmvae --data @ --fps 30 --out out/x.png",
-        "training.rate_finder.sweep_recipe(recipe('gmvae', data='@', fps=30), load)",
+        "g.training.rate_finder.sweep_recipe(g.recipe('gmvae', data='@', fps=30), g.load)",
         _TRACKS,
     ),
     "evaluate-esrgan": _evaluate("compact-x4", "photos-5", "photos-140"),
@@ -81,19 +83,21 @@ CASES = {
     "sample-distaug": _sample("distaug"),
     "sample-bigan": _sample("bigan"),
     "encode": Case(
-        "encode bigan @ --out out/x.npz", "bigan.encode_files(load('bigan'), '@', 'out/x.npz')", _THUMBNAILS
+        "encode bigan @ --out out/x.npz",
+        "g.bigan.encode_files(g.load('bigan'), '@', 'out/x.npz')",
+        _THUMBNAILS,
     ),
     "anomalies": Case(
-        "anomalies bigan @ --out out", "bigan.examine_files(load('bigan'), '@', 'out')", _THUMBNAILS
+        "anomalies bigan @ --out out", "g.bigan.examine_files(g.load('bigan'), '@', 'out')", _THUMBNAILS
     ),
     "cluster-model": Case(
         "cluster @ --fps 30 --model gmvae --out out",
-        "gmvae.cluster_files(['@'], 'out', fps=30, model=load('gmvae'))",
+        "g.gmvae.cluster_files(['@'], 'out', fps=30, model=g.load('gmvae'))",
         _TRACKS,
     ),
     "animate": Case(
         "animate facevid --source 176x132/00000.jpg --driving @ --out out/x.mp4",
-        "facevid.animate_file(load('facevid'), '176x132/00000.jpg', '@', 'out/x.mp4')",
+        "g.facevid.animate_file(g.load('facevid'), '176x132/00000.jpg', '@', 'out/x.mp4')",
         ("96x64-10.mp4", "1280x720-3000.mp4"),
     ),
 }
@@ -103,9 +107,8 @@ times = []
 for _ in range(2):
     shutil.rmtree("out", ignore_errors=True)
     start = time.perf_counter()
-    import ganjax{more}
-    eval({call!r}, {{name: getattr(ganjax, name) for name in compile({call!r}, "", "eval").co_names
-                     if name in dir(ganjax) or name in vars(ganjax)}})
+    import {modules}, ganjax as g
+    {call}
     times.append(time.perf_counter() - start)
 print(*times)
 """
@@ -172,9 +175,11 @@ def main(folder: Path, /, cases: tuple[str, ...] = tuple(CASES), library: bool =
                 shutil.rmtree("out", ignore_errors=True)
                 runs.append(run(*GANJAX, *command.split(), JAX_COMPILATION_CACHE_DIR="cache"))
             times = ["", ""]
-            if library and call != "None":
-                more = "".join(f", ganjax.{m}" for m in ("catalog", "training.rate_finder") if m in call)
-                output = run(sys.executable, "-c", _TWICE.format(call=call, more=more)).output
+            if library and call:
+                modules = "ganjax" + "".join(
+                    f".{m}" for m in ("catalog", "training.rate_finder") if m in call
+                )
+                output = run(sys.executable, "-c", _TWICE.format(call=call, modules=modules)).output
                 times = [f"{float(seconds):.2f}" for seconds in output.split()]
             cells = name, size, *(f"{r.seconds:.2f}" for r in runs), f"{runs[1].gigabytes:.2f}", *times
             print("|", " | ".join(cells), "|", flush=True)
