@@ -32,7 +32,7 @@ def photos(size: int) -> np.ndarray:
 
 
 def timed(function: Callable[[], object]) -> tuple[np.ndarray, float]:
-    function()
+    np.asarray(function())  # waits, since JAX returns before it has finished
     start = time.perf_counter()
     return np.asarray(function()), time.perf_counter() - start
 
