@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -94,7 +93,7 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
     arrays, metadata = tensors.read(path)
     try:
         if model_file.METADATA_KEY in metadata:
-            kind = json.loads(metadata[model_file.METADATA_KEY])["kind"]
+            kind = model_file.kind_in(metadata)
             own = importlib.import_module(f"ganjax.{kind}.model").CLASSES if kind in SYSTEMS else ()
             loaded = model_file.restore(arrays, metadata, (*own, *classes))
         else:

@@ -59,12 +59,9 @@ def every_example(source: Source, size: int) -> Iterator[tuple[Batch, int]]:
 
 def one_in_ten(items: Sequence[T], most: int) -> tuple[list[T], list[T]]:
     """Items to train on, and up to `most` to hold out. Runs with different seeds get the same ones."""
-    chosen = set(
-        np.random.default_rng(0).permutation(len(items))[: max(min(most, (len(items) + 5) // 10), 0)]
-    )
-    return [x for i, x in enumerate(items) if i not in chosen], [
-        x for i, x in enumerate(items) if i in chosen
-    ]
+    count = max(min(most, (len(items) + 5) // 10), 0)
+    order = np.random.default_rng(0).permutation(len(items))
+    return [items[i] for i in np.sort(order[count:])], [items[i] for i in np.sort(order[:count])]
 
 
 def digest(facts: object) -> str:

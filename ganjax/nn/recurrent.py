@@ -31,8 +31,8 @@ class BiGRU(nn.Module):
         uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform", batch_axis=0)
         kernel = self.param("kernel", uniform, (2, self.width, 3 * self.width))
         bias = self.param("bias", nn.initializers.zeros, (2, 1, 3 * self.width))
-        ways = (self.param(name, projection) for name in ("forward", "backward"))
-        inputs = jax.tree.map(lambda *both: jnp.stack(both), *ways)
+        projections = (self.param(name, projection) for name in ("forward", "backward"))
+        inputs = jax.tree.map(lambda *both: jnp.stack(both), *projections)
         series = jnp.stack([x, x[::-1]])
 
         def run(ways: slice) -> jax.Array:

@@ -102,8 +102,13 @@ def restore(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str], known
     return model
 
 
+def kind_in(metadata: Mapping[str, str]) -> str:
+    """The kind of model that `Model.save` recorded in a file's metadata."""
+    return json.loads(metadata[METADATA_KEY])["kind"]
+
+
 def stored_kind(path: Path) -> str | None:
     """The kind of model in a file that `Model.save` wrote, and None for any other file."""
     with contextlib.suppress(ValueError, KeyError, TypeError):
-        return json.loads(tensors.read(path)[1][METADATA_KEY])["kind"]
+        return kind_in(tensors.read(path)[1])
     return None
