@@ -24,8 +24,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """Tests and their subprocesses share one compilation cache, which lasts for this run only."""
-    if not hasattr(config, "workerinput"):
+    """Tests and their subprocesses share a compilation cache: the caller's, or one for this run only."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
