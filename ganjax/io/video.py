@@ -52,10 +52,10 @@ class Video:
         require(container.streams.video, "it has no video stream")
         self._container, self.stream = container, container.streams.video[0]
         images.check_size(self.stream.codec_context.height, self.stream.codec_context.width)
-        rate = self.stream.average_rate or self.stream.guessed_rate or Fraction(25)
-        self.timeline = Timeline(rate, self.stream.time_base)
+        rate = Fraction(self.stream.average_rate or self.stream.guessed_rate or 25)
+        self.timeline = Timeline(rate, Fraction(self.stream.time_base))
         """Of the frames decoded so far."""
-        self.aspect: Fraction = self.stream.sample_aspect_ratio or Fraction(1)
+        self.aspect = Fraction(self.stream.sample_aspect_ratio or 1)
         """The width of a pixel over its height, once a frame has been decoded."""
 
     def frames(self) -> Frames:
@@ -101,7 +101,7 @@ class Video:
 
     def _upright(self, frame: Any) -> np.ndarray:
         turns, context = round(frame.rotation / 90), self.stream.codec_context
-        self.aspect = (self.stream.sample_aspect_ratio or Fraction(1)) ** (-1 if turns % 2 else 1)
+        self.aspect = Fraction(self.stream.sample_aspect_ratio or 1) ** (-1 if turns % 2 else 1)
         return np.rot90(frame.to_ndarray(format="rgb24", width=context.width, height=context.height), turns)
 
 

@@ -54,8 +54,20 @@ def test_frames_stream_and_keep_their_colour(tmp_path):
     np.testing.assert_allclose(frames[-1][1][8, 8], colour[0, 0], atol=4)
 
 
-def test_a_playlist_is_not_followed(data, tmp_path):
-    (tmp_path / "clip.mp4").symlink_to(data / "awkward/video/rotated.mp4")
+@pytest.mark.parametrize("aspect", [Fraction(1), Fraction(32, 27)])
+def test_a_stated_pixel_aspect_is_kept(tmp_path, aspect):
+    with av.open(tmp_path / "in.mp4", "w") as writer:
+        stream = writer.add_stream("libx264", 25, width=32, height=32)
+        stream.codec_context.sample_aspect_ratio = aspect
+        writer.mux(stream.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8), "rgb24")))
+        writer.mux(stream.encode())
+    video.transform(tmp_path / "in.mp4", tmp_path / "out.mp4", lambda frames: frames)
+    with av.open(tmp_path / "out.mp4") as reader:
+        assert reader.streams.video[0].sample_aspect_ratio == aspect
+
+
+def test_a_playlist_is_not_followed(tmp_path):
+    video.write(tmp_path / "clip.mp4", np.zeros((2, 32, 32, 3), np.uint8), video.Timeline.steady(2))
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile clip.mp4\n")
     with pytest.raises(ganjax.UserError, match="not a video"):
         video.transform(tmp_path / "list.mp4", tmp_path / "out.mp4", lambda frames: frames)
