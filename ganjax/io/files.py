@@ -1,13 +1,19 @@
 """Finding input files, and writing output files whole or not at all."""
 
+import collections
 import contextlib
+import json
 import os
 import secrets
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from ganjax.io import records
 from ganjax.types import PathLike, UserError, listing, require
+
+RUN_CONFIG = "config.json"
 
 
 @contextlib.contextmanager
@@ -70,26 +76,67 @@ def write(path: PathLike, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
-def find(folder: Path, suffixes: Collection[str]) -> list[Path]:
+class Found(NamedTuple):
+    paths: list[Path]
+    passed_over: collections.Counter[str]
+    """How many were left out, by what they are."""
+
+
+def search(folder: Path, suffixes: Collection[str], outside: Path | None = None) -> Found:
     """The files at any depth below `folder` with one of the lower-case `suffixes`, in order.
 
-    Hidden files and folders are skipped. Links are followed, each folder once.
+    Hidden files and folders, run folders and the folder `outside` are left out. Links are followed, each
+    folder once. Files that ganjax wrote are left out too, unless there are no others: a folder of results
+    can be the input of the next job.
     """
 
     def fail(error: OSError) -> None:
         raise UserError(f"cannot list {error.filename}: {error.strerror}")
 
-    found, seen = [], {folder.resolve()}
+    found, results = Found([], collections.Counter()), {}
+    seen = {folder.resolve(), *([outside.resolve()] if outside else [])}
     for root, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        visible, folders[:] = sorted(name for name in folders if not name.startswith(".")), []
+        here, visible, folders[:] = Path(root), sorted(filter(_is_visible, folders)), []
+        if here != folder and RUN_CONFIG in names and run_stages(here) is not None:
+            found.passed_over["run folder(s)"] += 1
+            continue
         for name in visible:
-            if (real := Path(root, name).resolve()) not in seen:
+            if (real := (here / name).resolve()) not in seen:
                 seen.add(real)
                 folders.append(name)
-        found += [
-            Path(root, n) for n in names if not n.startswith(".") and Path(n).suffix.lower() in suffixes
-        ]
-    return sorted(found)
+        record = records.Record(here) if records.NAME in names else None
+        for name in filter(_is_visible, names):
+            if Path(name).suffix.lower() not in suffixes:
+                found.passed_over["file(s) of other types"] += 1
+            elif record and (entry := record.entry(name)):
+                results[here / name] = entry
+            else:
+                found.paths.append(here / name)
+    if not found.paths:
+        real_paths = set(map(os.path.realpath, results))
+        for path, entry in list(results.items()):
+            if not any(os.path.realpath(path.parent / source) in real_paths for source in entry.sources):
+                found.paths.append(path)
+                del results[path]
+    found.passed_over["earlier result(s) of ganjax"] = len(results)
+    return Found(sorted(found.paths), +found.passed_over)
+
+
+def find(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The paths that `search` finds."""
+    return search(folder, suffixes).paths
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def run_stages(folder: Path) -> list[str] | None:
+    """The names of a run folder's stages, and None for any other folder."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        fields = json.loads((folder / RUN_CONFIG).read_bytes())
+        return list(fields["horizons"]) if "data_fingerprint" in fields else None
+    return None
 
 
 def locate(spec: PathLike) -> Path:

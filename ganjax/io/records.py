@@ -1,0 +1,102 @@
+"""What ganjax wrote in a folder, and from what. Each folder of outputs has a hidden file of JSON lines.
+
+A line is appended before its file takes its name, and counts only while that file has the content that the
+line describes. So a kill at any moment leaves a true record, and a file that someone edits becomes theirs.
+"""
+
+import collections
+import contextlib
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+NAME = ".ganjax-outputs.jsonl"
+FORMAT_VERSION = 1
+_CHUNK = 1 << 20
+_EXIF, _DATE_TIME_ORIGINAL = 0x8769, 0x9003
+
+
+class Stamp(NamedTuple):
+    """A file's content, and what lets it be recognised without being read again."""
+
+    size: int = 0
+    modified: int = 0
+    inode: int = 0
+    checksum: int = 0
+    taken: str | None = None
+    """When a camera took the picture. Editing keeps that, so it tells an edit from another picture."""
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        with path.open("rb", buffering=0) as file:
+            status, chunk = os.fstat(file.fileno()), file.read(_CHUNK)
+            checksum, taken = 0, _taken(path) if b"Exif" in chunk[:4096] else None
+            while chunk:
+                checksum, chunk = zlib.crc32(chunk, checksum), file.read(_CHUNK)
+        return cls(status.st_size, status.st_mtime_ns, status.st_ino, checksum, taken)
+
+    def describes(self, path: Path) -> bool:
+        """Whether the file has this content. It is read only if it has been touched or copied."""
+        try:
+            status = path.stat()
+            untouched = (status.st_mtime_ns, status.st_ino) == (self.modified, self.inode)
+            return status.st_size == self.size and (untouched or Stamp.of(path).checksum == self.checksum)
+        except OSError:
+            return False
+
+
+def _taken(path: Path) -> str | None:
+    from PIL import Image
+
+    with contextlib.suppress(Exception), Image.open(path) as image:  # the picture's reader reports damage
+        return str(image.getexif().get_ifd(_EXIF)[_DATE_TIME_ORIGINAL])
+    return None
+
+
+class Entry(NamedTuple):
+    name: str
+    stamp: Stamp
+    command: str
+    named: bool
+    """Whether the user named the file in full."""
+    settings: str
+    """A digest of all but the sources that the content depends on."""
+    sources: dict[str, Stamp]
+    """By their paths from the record's folder, or by a data set's name."""
+    note: Any = None
+    """What the command needs to know of this result in order to skip it."""
+
+    def line(self) -> bytes:
+        # The line break comes first, to end any line that a kill has cut short.
+        return b"\n" + json.dumps({"format_version": FORMAT_VERSION, **self._asdict()}).encode()
+
+
+class Record:
+    """One folder's entries."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.path = folder, folder / NAME
+        self.entries: dict[str, list[Entry]] = collections.defaultdict(list)
+        """For each name, the oldest first."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self.path.open("rb") as lines:
+            for line in lines:
+                with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
+                    self._parse(json.loads(line))
+
+    def _parse(self, fields: dict[str, Any]) -> None:
+        if fields.pop("format_version") == FORMAT_VERSION and Path(fields["name"]).name == fields["name"]:
+            sources = {name: Stamp(*stamp) for name, stamp in fields["sources"].items()}
+            entry = Entry(**fields | {"stamp": Stamp(*fields["stamp"]), "sources": sources})
+            self.entries[entry.name].append(entry)
+
+    def entry(self, name: str) -> Entry | None:
+        """How the file of that name was made, if ganjax wrote what it now holds."""
+        entries = reversed(self.entries.get(name, ()))
+        return next((entry for entry in entries if entry.stamp.describes(self.folder / name)), None)
+
+    def add(self, entry: Entry) -> None:
+        with self.path.open("ab", buffering=0) as file:  # one write, so that jobs side by side do not mingle
+            file.write(entry.line())
+        self.entries[entry.name].append(entry)
