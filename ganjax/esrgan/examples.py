@@ -46,6 +46,7 @@ def prepare(
             x[:, : sides[name], : sides[name]], (len(x), sides[name], sides[name], channels)
         )
         for name, x in batch.items()
+        if name in sides
     }
     flip_keys, damage_keys = (example_keys(k, len(batch["high"])) for k in jax.random.split(key))
     if flips:

@@ -23,7 +23,7 @@ from ganjax.training import hosts, interrupts
 from ganjax.training.checkpoints import Checkpoints
 from ganjax.training.early_stopping import EarlyStopping
 from ganjax.training.mesh import DataParallel
-from ganjax.training.recipe import Calibrates, Recipe, Splits, Stage
+from ganjax.training.recipe import Calibrates, FollowsStages, Recipe, Splits, Stage
 from ganjax.training.state import State
 from ganjax.training.writers import Writer
 from ganjax.types import Batch, PyTree, Scalars, UserError, require
@@ -56,6 +56,8 @@ class StageRun:
     owns_folder: Callable[[], bool]
 
     def __post_init__(self) -> None:
+        if isinstance(task := self.recipe.task, FollowsStages):
+            self.data = task.for_stage(self.data, self.stage, self.start)
         self._devices = DataParallel.over(shard=self.recipe.run.shard)
         self._how = compute.Compute.choose(self.recipe.run.precision, precise_data=self.data.train.precise)
         self._state = self._first_state(self.start)
@@ -79,6 +81,8 @@ class StageRun:
     def train(self, writers: Sequence[Writer]) -> Model:
         """The stage's best model, or its last if nothing picks a best."""
         self._writers = writers
+        if self.start and not self.reached and isinstance(self.recipe.task, FollowsStages):
+            hosts.on_leader(functools.partial(self._evaluate, self._export()))
         if self._done < self.steps and not self._stopping.exhausted:
             with interrupts.deferred() as signal_received:
                 try:
@@ -235,7 +239,8 @@ class StageRun:
     def _export(self) -> Model:
         """The model in host memory, since the next step overwrites the state's buffers."""
         model = self.stage.method.export(self._devices.gather(self._state), self.data.train)
-        model = model.replace(**jax.tree.map(np.array, model.arrays))
+        splits = tuple(dict.fromkeys((*(self.start.splits if self.start else ()), *self.data.record)))
+        model = model.replace(splits=splits, **jax.tree.map(np.array, model.arrays))
         with compute.using(self._how):
             task = self.recipe.task
             return task.calibrate(model, self.data) if isinstance(task, Calibrates) else model

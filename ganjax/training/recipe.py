@@ -46,6 +46,8 @@ class Splits:
     """Changes when the content does, so that a run can follow moved data and refuse other data."""
     held_out: Any = None
     """What the task scores and pictures a model on, or None if there is nothing to spare."""
+    record: tuple[str, ...] = ()
+    """Which examples are trained on and which are held out. Models keep it, as their `splits`."""
 
 
 class Task(Protocol):
@@ -67,6 +69,22 @@ class Calibrates(Protocol):
 
     def calibrate(self, model: Any, data: Splits) -> Model:
         """The exported model with whatever it takes from held-out data, such as a threshold."""
+
+
+@runtime_checkable
+class Mixes(Protocol):
+    """A task may also have this. Without it, each data set of a mixture is opened as the main one is."""
+
+    def open_more(self, data: str, main: Splits) -> Splits:
+        """More data to train on, in the form of the main data."""
+
+
+@runtime_checkable
+class FollowsStages(Protocol):
+    """A task may also have this. A model given as `init` is then scored and pictured at step 0."""
+
+    def for_stage(self, data: Splits, stage: "Stage", start: Model | None) -> Splits:
+        """The data as this stage's models are to be judged on it, beside the model that it starts from."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ganjax.data.source import Source
 from ganjax.training import hosts, run_folder
 from ganjax.training.checkpoints import Checkpoints
 from ganjax.training.loop import StageRun
-from ganjax.training.recipe import Recipe, Splits, Stage, UsesFrozen
+from ganjax.training.recipe import Mixes, Recipe, Splits, Stage, UsesFrozen
 from ganjax.training.run_folder import INIT, MODEL, Record
 from ganjax.training.writers import FolderWriter, Writer
 from ganjax.types import PathLike, PyTree, UserError, memory_advice, require
@@ -31,11 +31,16 @@ def prepare(recipe: Recipe) -> tuple[Splits, dict[str, PyTree]]:
     require(len(mix) == len(shares), "--mix-shares must give one probability for each data set in --mix")
     require(len({recipe.data, *mix}) == len(mix) + 1, "--mix names a data set twice, or the main one")
     frozen = {s.name: s.method.load_frozen() if isinstance(s.method, UsesFrozen) else None for s in stages}
-    data = recipe.task.open(recipe.data, recipe.validation)
+    task = recipe.task
+    data = task.open(recipe.data, recipe.validation)
     if mix:
-        parts = {recipe.data: data} | {spec: recipe.task.open(spec, None) for spec in mix}
+        parts = {recipe.data: data}
+        for spec in mix:
+            parts[spec] = task.open_more(spec, data) if isinstance(task, Mixes) else task.open(spec, None)
         mixture = Mixture({spec: part.train for spec, part in parts.items()}, shares)
-        data = Splits(mixture, " + ".join(part.fingerprint for part in parts.values()), data.held_out)
+        fingerprint = " + ".join(part.fingerprint for part in parts.values())
+        record = tuple(entry for part in parts.values() for entry in part.record)
+        data = Splits(mixture, fingerprint, data.held_out, record)
     return data, frozen
 
 

@@ -36,7 +36,7 @@ class FolderWriter:
     def __init__(self, folder: Path, resume_at: int) -> None:
         """Forgets what was logged after step `resume_at`, since those steps will be taken again."""
         self._folder, self._log = folder, folder / "metrics.jsonl"
-        self._rows = [row for row in _read_rows(self._log) if row["step"] <= resume_at]
+        self._rows = [row for row in _read_rows(self._log) if 0 < resume_at >= row["step"]]
         files.write(self._log, "".join(json.dumps(row) + "\n" for row in self._rows).encode())
         # `SummaryWriter` writes from a thread, and waits for it for ever once a full disk has killed it.
         with files.writing(folder):

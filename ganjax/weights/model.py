@@ -37,6 +37,8 @@ class Model:
     """Each network's other collections, such as batch statistics."""
     extras: Params = _tree()
     """Arrays that hold only for these very parameters."""
+    splits: tuple[str, ...] = dataclasses.field(default=(), repr=False, metadata={"setting": False})
+    """Which examples it was trained on and which were held out, as `ganjax.data.parts` records them."""
 
     @classmethod
     def expect(cls, model: Any) -> Self:
@@ -89,7 +91,9 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file, with the configuration and format version in its metadata."""
         header = {"format_version": FORMAT_VERSION, "kind": self.kind, "config": config.describe(self)}
-        tensors.write(path, flatten(self.arrays), {METADATA_KEY: json.dumps(header)})
+        tensors.write(
+            path, flatten(self.arrays), {METADATA_KEY: json.dumps(header | {"splits": self.splits})}
+        )
 
 
 def restore(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str], known: Iterable[Any]) -> Model:
@@ -97,7 +101,8 @@ def restore(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str], known
     header = json.loads(metadata[METADATA_KEY])
     version = header["format_version"]
     require(version == FORMAT_VERSION, f"it has format version {version!r}; upgrade ganjax to open it")
-    model = dataclasses.replace(config.rebuild(header["config"], known), **unflatten(arrays))
+    splits = tuple(header.get("splits", ()))
+    model = dataclasses.replace(config.rebuild(header["config"], known), splits=splits, **unflatten(arrays))
     model.check()
     return model
 
