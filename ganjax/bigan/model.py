@@ -17,7 +17,7 @@ from ganjax.bigan.networks.residual import ResidualDiscriminator, ResidualEncode
 from ganjax.bigan.space import Space, unit_length
 from ganjax.data.selection import Selection
 from ganjax.nn import compute
-from ganjax.types import Params, PyTree, memory_advice, require, require_choice, require_positive
+from ganjax.types import Params, PyTree, require, require_choice, require_positive
 from ganjax.weights import Model, check_match
 
 NETWORKS = ("generator", "encoder", "discriminator")
@@ -99,20 +99,9 @@ class BiGAN(Model):
         """G(E(x)) on the device, for stored values of the data's shape. The data's range is -1 to 1."""
         return self._run(reconstructed, batch)
 
-    @memory_advice()
     def map(self, function: Callable[..., PyTree], *arrays: np.ndarray) -> PyTree:
-        """`function(networks, *batches)` over any number of examples, as NumPy arrays.
-
-        All batches have one size, so that one compilation serves and no result depends on the count.
-        """
-        count, size = len(arrays[0]), self.batch_size
-        pending, done = [], []
-        for start in range(0, count, size):
-            rows = np.minimum(np.arange(start, start + size), count - 1)
-            pending.append(self._run(function, *(array[rows] for array in arrays)))
-            if len(pending) > 2:  # enough to keep the device busy
-                done.append(jax.device_get(pending.pop(0)))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *done, *jax.device_get(pending))
+        """`function(networks, *batches)` over any number of examples, as NumPy arrays."""
+        return self.gather(lambda batches: self._run(function, *batches), [arrays], self.batch_size)
 
     @property
     def size(self) -> tuple[int, int] | None:

@@ -48,11 +48,8 @@ def sample(
     rounds = -(-count // _most_at_once(model))
     size = -(-count // rounds)
     fixed = (model.transformer, model.augmentations, model.layout, model.on_device, model.codes(codes, size))
-    parts = [
-        np.asarray(_draw(*fixed, given, known, float(temperature), np.uint32(seed), start + np.arange(size)))
-        for start in range(0, count, size)
-    ]
-    return np.concatenate(parts)[:count]
+    draw = functools.partial(_draw, *fixed, given, known, float(temperature), np.uint32(seed))
+    return model.gather(draw, [np.arange(count)], size)
 
 
 def _framed(model: ImageModel, source: np.ndarray | PathLike) -> np.ndarray:

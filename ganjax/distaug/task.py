@@ -63,6 +63,6 @@ def _score(
     tokens = 1 << 12 if compute.current().platform == "cpu" else 1 << 16
     size = batch_size or min(max(tokens // math.prod(model.shape), 1), len(found))
     batches = tqdm(every_example(found, size), "scoring", -(-len(found) // size), leave=False, delay=2)
-    means = [model(batch["image"], codes).mean((1, 2, 3)) for batch, _ in batches]
-    each = np.concatenate(means)[: len(found)]
+    chunks = (batch["image"][:count] for batch, count in batches)
+    each = model.gather(lambda x: model(x, codes).mean((1, 2, 3)), chunks, size)
     return {"bits_per_dim": float(each.mean(dtype=np.float64)), "count": len(found)}

@@ -1,9 +1,7 @@
 """Animating a picture: a driver's motion, how it is carried over, and the frames that result."""
 
-import contextlib
 import dataclasses
-import itertools
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
@@ -11,7 +9,6 @@ import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
 from ganjax.data import clips
-from ganjax.data.source import prefetch
 from ganjax.facevid.geometry import ANGLES, Geometry, Pose
 from ganjax.facevid.model import Animator
 from ganjax.io import images
@@ -97,33 +94,14 @@ def batch_size(side: int) -> int:
     return int(np.clip(area // side**2, 1, most))
 
 
-def batches(items: Iterable[np.ndarray], side: int) -> Generator[tuple[np.ndarray, int], None, None]:
-    """Stacks of one size, gathered in the background, with the number in each that are not padding."""
-    remaining, size = iter(items), batch_size(side)
-
-    def gather(_: int) -> list[np.ndarray]:
-        return list(itertools.islice(remaining, size))
-
-    for batch in itertools.takewhile(len, prefetch(gather, itertools.count(), ahead=1)):
-        yield np.stack(batch + batch[-1:] * (size - len(batch))), len(batch)
+to_bytes = jax.jit(pixels.to_bytes)
 
 
-def to_bytes(pictures: Any) -> np.ndarray:
-    return np.asarray(_to_bytes(pictures))
-
-
-_to_bytes = jax.jit(pixels.to_bytes)
-
-
-@memory_advice()
 def track(model: Model, frames: Iterable[np.ndarray]) -> Pose:
     """The pose and expression in each frame. Frames of any size are cropped and scaled to the model's."""
     model = Animator.expect(model)
-    squares = (clips.square(images.from_array(frame), model.size) for frame in frames)
-    with contextlib.closing(batches(squares, model.size)) as stacks:  # stops decoding before the file closes
-        found = [[np.array(x)[:count] for x in model.pose(batch)] for batch, count in stacks]
-    require(found, "there are no driving frames")
-    return Pose(*map(np.concatenate, zip(*found, strict=True)))
+    squares = (clips.square(images.from_array(frame), model.size)[None] for frame in frames)
+    return model.gather(model.pose, squares, batch_size(model.size))
 
 
 def frames(model: Animator, source: images.Picture, driver: Pose, transfer: Transfer) -> Iterator[np.ndarray]:
@@ -136,10 +114,10 @@ def frames(model: Animator, source: images.Picture, driver: Pose, transfer: Tran
     appearance, canonical, own = model.look(clips.square(source, model.size)[None])
     before = jax.jit(geometry.place)(canonical, own)
     after = transfer.keypoints(geometry, canonical, jax.device_get(own), driver)
-    # The device works on one batch while the one before is being encoded.
-    started = ((_to_bytes(model.render(appearance, before, x)[0]), n) for x, n in batches(after, model.size))
-    for (done, count), _ in itertools.pairwise(itertools.chain(started, [(None, 0)])):
-        yield from np.asarray(done)[:count]
+    for done in model.stream(
+        lambda x: to_bytes(model.render(appearance, before, x)[0]), [after], batch_size(model.size)
+    ):
+        yield from done
 
 
 @memory_advice()

@@ -12,7 +12,7 @@ from ganjax.data import clips, datasets
 from ganjax.data.clips import Clip
 from ganjax.data.datasets import Split
 from ganjax.facevid import heads
-from ganjax.facevid.animation import batches, to_bytes
+from ganjax.facevid.animation import batch_size, to_bytes
 from ganjax.facevid.model import Animator
 from ganjax.metrics import fidelity
 from ganjax.types import PathLike
@@ -44,10 +44,14 @@ def _frame_scores(model: Animator, clip: Clip) -> Iterator[dict[str, float]]:
     first = next(frames)
     appearance, canonical, pose = model.look(first[None])
     source = jax.jit(place)(canonical, pose)
-    for batch, count in batches(frames, model.size):
+
+    def rebuild(batch: np.ndarray) -> tuple[Any, ...]:
         poses = model.pose(batch)
         rebuilt = to_bytes(model.render(appearance, source, jax.jit(place)(canonical, poses))[0])
-        for truth, output, angles in zip(batch[:count], rebuilt, np.asarray(poses.angles), strict=False):
+        return batch, rebuilt, poses.angles
+
+    for results in model.stream(rebuild, (frame[None] for frame in frames), batch_size(model.size)):
+        for truth, output, angles in zip(*results, strict=True):
             scores = _compare(output, truth) | {f"copy_{k}": v for k, v in _compare(first, truth).items()}
             if clip.poses is not None and model.posed:
                 scores["pose_error"] = float(abs(angles - clip.poses[next(number)]).mean())

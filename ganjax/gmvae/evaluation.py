@@ -12,20 +12,15 @@ from ganjax.data.source import every_example
 from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.sources import Examples
 from ganjax.metrics import clusters
-from ganjax.types import PathLike, memory_advice, require
+from ganjax.types import PathLike, require
 
 BATCH = 1024
 
 
-@memory_advice()
 def over(examples: Examples, function: Callable[[np.ndarray], dict[str, Any]]) -> dict[str, np.ndarray]:
     """The function's named results for every example, from batches of one shape."""
     size = min(BATCH, 1 << (len(examples) - 1).bit_length())
-    parts = [
-        {name: np.asarray(value)[:count] for name, value in function(batch["x"]).items()}
-        for batch, count in every_example(examples, size)
-    ]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return Clusterer.gather(function, (batch["x"][:n] for batch, n in every_example(examples, size)), size)
 
 
 def score(model: Clusterer, examples: Examples) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """A trained model, and its file."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,7 +15,7 @@ import numpy as np
 
 from ganjax import config
 from ganjax.io import tensors
-from ganjax.types import Params, PathLike, require
+from ganjax.types import Params, PathLike, PyTree, memory_advice, require
 from ganjax.weights.surgery import average, interpolate
 from ganjax.weights.trees import check_match, flatten, unflatten
 
@@ -63,6 +65,42 @@ class Model:
         """The parameters, variables and extras, under those names."""
         return {name: getattr(self, name) for name in _TREES}
 
+    @functools.cached_property
+    def checksum(self) -> int:
+        """Of the configuration and all arrays. It tells whether a stored result came from this model."""
+        total = zlib.crc32(json.dumps(config.describe(self)).encode())
+        for _, leaf in sorted(flatten(self.arrays).items()):
+            total = zlib.crc32(np.asarray(leaf).tobytes(), total)
+        return total
+
+    @staticmethod
+    def stream(function: Callable[[Any], PyTree], chunks: Iterable[PyTree], size: int) -> Iterator[PyTree]:
+        """`function` of each batch of `size` examples, as NumPy arrays with a row for each example.
+
+        A chunk is an array or a pytree of arrays, with any number of examples. The last batch is padded, and
+        its result trimmed, so that one compilation serves and no result depends on the count.
+        """
+        pending: collections.deque[tuple[PyTree, int]] = collections.deque()
+
+        def oldest() -> PyTree:
+            result, count = pending.popleft()
+            return jax.tree.map(lambda x: np.asarray(x)[:count], result)
+
+        with memory_advice():
+            for batch, count in _batches(chunks, size):
+                pending.append((function(batch), count))
+                if len(pending) > 2:  # enough to keep the device busy while the host reads and writes
+                    yield oldest()
+            while pending:
+                yield oldest()
+
+    @classmethod
+    def gather(cls, function: Callable[[Any], PyTree], chunks: Iterable[PyTree], size: int) -> PyTree:
+        """All of `stream`'s results, joined."""
+        results = list(cls.stream(function, chunks, size))
+        require(results, "there are no examples")
+        return _join(results)
+
     def replace(self, **changes: Any) -> Self:
         """A copy with other fields. New parameters drop the extras, and on their own must fit the old."""
         if "params" in changes:
@@ -94,6 +132,29 @@ class Model:
         tensors.write(
             path, flatten(self.arrays), {METADATA_KEY: json.dumps(header | {"splits": self.splits})}
         )
+
+
+def _join(parts: Sequence[PyTree]) -> PyTree:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+
+def _batches(chunks: Iterable[PyTree], size: int) -> Iterator[tuple[PyTree, int]]:
+    """Batches of one size, with the number of examples in each that are not padding."""
+
+    def rows(chunk: PyTree, index: Any) -> PyTree:
+        return jax.tree.map(lambda x: x[index], chunk)
+
+    parts, count = [], 0
+    for chunk in chunks:
+        start, length = 0, len(jax.tree.leaves(chunk)[0])
+        while taken := min(size - count, length - start):
+            parts.append(rows(chunk, slice(start, start + taken)))
+            start, count = start + taken, count + taken
+            if count == size:
+                yield _join(parts), size
+                parts, count = [], 0
+    if count:
+        yield rows(_join(parts), np.minimum(np.arange(size), count - 1)), count
 
 
 def restore(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str], known: Iterable[Any]) -> Model:

@@ -73,3 +73,16 @@ def test_surgery_drops_extras_and_needs_one_configuration():
 )
 def test_parameter_counts_are_the_published_ones(generator, count):
     assert sum(leaf.size for leaf in jax.tree.leaves(Upscaler(generator=generator).shapes())) == count
+
+
+@pytest.mark.parametrize("lengths", [[1], [4], [11], [1, 0, 6, 1], [3, 3, 3, 3, 3, 3]])
+def test_any_chunks_run_in_batches_of_one_size_and_come_back_whole(lengths):
+    numbers, shapes = np.arange(sum(lengths)), set()
+
+    def function(batch):
+        shapes.add(batch["x"].shape)
+        return -batch["x"], batch["y"]
+
+    chunks = [{"x": x, "y": 2 * x} for x in np.split(numbers, np.cumsum(lengths)[:-1])]
+    np.testing.assert_array_equal(Upscaler.gather(function, chunks, 4), [-numbers, 2 * numbers])
+    assert shapes == {(4,)}
