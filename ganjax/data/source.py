@@ -1,19 +1,16 @@
 """Sources of examples, and batches as a pure function of seed and step."""
 
-import collections
 import functools
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Protocol, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
+from ganjax.io.threads import prefetch as prefetch
 from ganjax.types import Batch
 
-T = TypeVar("T")
-U = TypeVar("U")
 THREADS = min(os.cpu_count() or 1, 16)
 """For decoding and encoding files."""
 
@@ -72,15 +69,3 @@ def digest(facts: object) -> str:
 @functools.lru_cache(maxsize=2)
 def _order(seed: int, epoch: int, count: int) -> np.ndarray:
     return np.random.default_rng([seed, 0, epoch]).permutation(count)
-
-
-def prefetch(function: Callable[[T], U], items: Iterable[T], ahead: int = 3, threads: int = 1) -> Iterator[U]:
-    """`map(function, items)`, computed in the background a few items ahead of the caller."""
-    pending: collections.deque[Future[U]] = collections.deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -1,0 +1,21 @@
+"""Work done in the background, so that files and the network do not wait for each other."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def prefetch(function: Callable[[T], U], items: Iterable[T], ahead: int = 3, threads: int = 1) -> Iterator[U]:
+    """`map(function, items)`, computed in the background a few items ahead of the caller."""
+    pending: collections.deque[Future[U]] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
