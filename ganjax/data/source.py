@@ -4,13 +4,14 @@ import functools
 import os
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from ganjax.io.threads import prefetch as prefetch
 from ganjax.types import Batch
 
+T = TypeVar("T")
 THREADS = min(os.cpu_count() or 1, 16)
 """For decoding and encoding files."""
 
