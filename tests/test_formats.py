@@ -1,10 +1,13 @@
 """What released versions stored must still open. test_faults.py trains the same runs further."""
 
+import json
+
 import pytest
 
 import ganjax
-from ganjax import catalog
+from ganjax import catalog, config
 from ganjax.io import tensors
+from ganjax.training import migrations
 from tests.support import assert_same_bits
 from tests.systems import RUNS, SETTINGS, stored_run, tiny
 
@@ -13,6 +16,35 @@ from tests.systems import RUNS, SETTINGS, stored_run, tiny
 def test_a_version_1_run_gives_its_model_from_its_checkpoint(system, tmp_path):
     model = ganjax.fit(tiny(system), stored_run(system, tmp_path))
     assert_same_bits(model.params, ganjax.load(RUNS / system).params)
+
+
+RELEASED = json.loads(RUNS.with_name("settings_v1.json").read_text())
+"""By recipe, the settings that release 0.1.0 stored for it."""
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_version_1_run_of_any_recipe_has_todays_settings(name):
+    recipe = ganjax.recipe(name)
+    assert config.differences(migrations.from_version_1(RELEASED[name], recipe), recipe) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "value", "new"),
+    [
+        ("esrgan", "gan.perceptual_weight", 0.5, "gan.loss.perceptual"),
+        ("esrgan", "gan.perceptual.network", "vgg16", "gan.loss.perceptual.network"),
+        ("bigan", "gan.loss", "hinge", "gan.game"),
+        ("bigan", "gan.contrast", 2.0, "gan.loss.contrast"),
+        ("gmvae", "cluster.kl_weight", 0.5, "cluster.loss.kl"),
+        ("facevid", "gan.loss.translation", 3.0, "gan.loss.translation"),
+    ],
+)
+def test_a_version_1_setting_keeps_its_name_and_its_stored_value(name, old, value, new):
+    recipe = ganjax.recipe(name, **{old: value})
+    assert config.flat(recipe)[new] == value
+    stored = migrations.from_version_1(RELEASED[name] | {old: value}, recipe)
+    assert config.differences(stored, recipe) == []
+    assert len(config.differences(stored, ganjax.recipe(name))) == 1
 
 
 def test_a_version_1_esrgan_run_keeps_both_generators():

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import flax.linen as nn
 import jax
@@ -20,7 +20,7 @@ from ganjax.bigan.space import Space, unit_length
 from ganjax.data.source import batch_at
 from ganjax.losses import adversarial, contrastive, penalties, pixel
 from ganjax.nn import replicas
-from ganjax.training import Adam, Cosine, Network, State
+from ganjax.training import Adam, Cosine, GradientMethod, Loss, Network, Optimizer, State, Term
 from ganjax.training.optimizers import update_ema
 from ganjax.types import (
     Batch,
@@ -40,32 +40,48 @@ _AVERAGED = ("generator", "encoder")
 
 
 @dataclasses.dataclass(frozen=True)
-class Bidirectional:
-    """A step for the discriminator, then one for the generator and encoder on the same batch."""
+class Bidirectional(GradientMethod):
+    """A step for the discriminator, then one for the generator and encoder on the same batch.
+
+    The loss is the generator's and the encoder's. The original BiGAN has only its first term:
+
+    - `adversarial`: the discriminator's loss with the two kinds of pair swapped.
+    - `reconstruction`: the mean squared error of G(E(x)).
+    - `contrast`: InfoNCE, for recognising a warped picture by its features.
+    - `label`: the cross-entropy of the encoder's guess at the class, if `conditional`.
+
+    A term of your own may take `output` and `target`, which are G(E(x)) and x in [-1, 1], `code` = E(x),
+    the encoder's `features`, the noise `z`, `generated` = G(z), and the two networks' `params`.
+    """
+
+    former_names: ClassVar[dict[str, str]] = {
+        "loss": "game",
+        "reconstruction": "loss.reconstruction",
+        "contrast": "loss.contrast",
+    }
 
     generator: nn.Module = ResidualGenerator()
     encoder: nn.Module = ResidualEncoder()
     discriminator: nn.Module = ResidualDiscriminator()
     latent: int = 64
-    optimizer: Adam = Adam(1e-3, Cosine(floor=0.1, warmup=20), b1=0.5, b2=0.99)
+    optimizer: Optimizer = Adam(1e-3, Cosine(floor=0.1, warmup=20), b1=0.5, b2=0.99)
     """Each of the three networks has one of its own, with these settings."""
     encoder_speed: float = 1.0
     """The encoder's learning rate over the generator's."""
     discriminator_speed: float = 1.0
     """Likewise."""
-    loss: Literal["logistic", "hinge", "least_squares", "relativistic", "relativistic_average"] = (
+    game: Literal["logistic", "hinge", "least_squares", "relativistic", "relativistic_average"] = (
         "relativistic"
     )
     gamma: float | None = None
     """The weight of R1 and R2. None sets it from the picture's size and the batch's, and 0 turns them off."""
     penalty_every: int = 8
     """Applies R1 and R2 only every so many steps, that many times as strongly."""
-    reconstruction: float = 40.0
-    """The weight of the mean squared error of G(E(x)). The original BiGAN has none."""
-    contrast: float = 40.0
-    """The weight of a loss for recognising a warped picture by its features. The original has none."""
+    loss: Loss = Loss(
+        {"adversarial": 1.0, "reconstruction": Term(40.0, pixel.l2), "contrast": 40.0, "label": 1.0}
+    )
     warp: float = 0.07
-    """How far such a picture is moved and bent, as a share of its side."""
+    """How far the term `contrast` moves and bends a picture, as a share of its side."""
     l2: float = 0.0
     """The weight of an L2 penalty on the kernels of all three networks."""
     augmentation: Augmentation = Augmentation()
@@ -76,100 +92,39 @@ class Bidirectional:
     ema: float = 0.999
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_positive(self, "latent", "encoder_speed", "discriminator_speed", "penalty_every", "enlarge")
-        require_choice(self, "loss")
+        require_choice(self, "game")
         require_fraction(self, "ema")
-        for name in ("gamma", "reconstruction", "contrast", "warp", "l2"):
+        for name in ("gamma", "warp", "l2"):
             require((getattr(self, name) or 0) >= 0, f"{name} must not be negative")
 
     def init(self, key: jax.Array, data: Any, start: Model | None) -> State:
         model = self._starting_model(key, data, start)
         networks = {
-            name: self.optimizer.attach(
-                Network(getattr(model, name), model.params[name], model.variables.get(name, {})),
-                ema=name in _AVERAGED,
-            )
+            name: Network(getattr(model, name), model.params[name], model.variables.get(name, {}))
             for name in NETWORKS
         }
-        statistics = {name: networks[name].variables for name in _AVERAGED}
-        return State.create(key, networks, {"space": model.space, "statistics": statistics})
+        extras = {"space": model.space, "statistics": {name: networks[name].variables for name in _AVERAGED}}
+        return State.create(key, self.attach(networks, ema=_AVERAGED), extras)
 
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
-        generator, encoder, discriminator = (state.networks[name] for name in NETWORKS)
-        discriminator_loss, opponent_loss = adversarial.GAMES[self.loss]
-        space, count = state.extras["space"], len(batch["image"])
-        x = space.to_network(batch["image"])
-        keys = replicas.example_keys(state.key_for("examples"), count)
-        given = space.given(batch["label"] if self.conditional else jnp.zeros(count, int), keys)
-        z = jax.vmap(lambda key: jax.random.normal(key, (self.latent,)))(given.fork("z").keys)
+        x, z, given = self._examples(state, batch)
+        params = {name: state.networks[name].params for name in _AVERAGED}
 
-        def propose(g: Params, e: Params) -> tuple[tuple[Pair, Pair, jax.Array], tuple]:
-            """The real pair, the generated pair, and the losses that need no discriminator."""
-            generated, g_variables = generator(g, z, given.fork("generator"))
-            (outputs, features), e_variables = encoder(e, x, given.fork("encoder"))
-            code, logits = jnp.split(outputs, [self.latent], 1)
-            own, terms = jnp.zeros(()), {}
-            if self.reconstruction:
-                terms["pixel_error"] = pixel.l2(generator(g, code, given.fork("again"))[0], x)
-                own += self.reconstruction * terms["pixel_error"]
-            if self.contrast:
-                view = warp(x, given.fork("warp").keys, self.warp)
-                (_, view_features), _ = encoder(e, view, given.fork("view"))
-                terms["contrast"] = contrastive.info_nce(unit_length(view_features), unit_length(features))
-                own += self.contrast * terms["contrast"]
-            if self.conditional:
-                terms["class_loss"] = replicas.mean(optax.softmax_cross_entropy(logits, given.labels))
-                own += terms["class_loss"]
-            return ((x, code), (generated, z), own), (g_variables, e_variables, terms)
+        # One forward pass of G and E serves both updates; its backward pass waits for the new discriminator.
+        forward = functools.partial(self._forward, state, x, z, given)
+        outputs, backward, variables = jax.vjp(forward, params, has_aux=True)
+        real, fake = (x, outputs["code"]), (outputs["generated"], z)
+        discriminator, d_scalars = self._discriminator_step(state, real, fake, given)
 
-        (real, fake, own), pull_back, (g_variables, e_variables, terms) = jax.vjp(
-            propose, generator.params, encoder.params, has_aux=True
-        )
+        loss = functools.partial(self._loss, discriminator, frozen, x, z, given)
+        cotangents, scalars = jax.grad(loss, has_aux=True)(outputs)
+        (gradients,) = backward(cotangents)
+        updated = {n: self._update(state, n, gradients[n], scalars["loss"], variables[n]) for n in params}
 
-        # Side by side, the two kinds share each layer's launch and each keeps its own batch statistics.
-        both = jax.tree.map(
-            lambda *kinds: jnp.stack(kinds), (real, given.fork("real")), (fake, given.fork("fake"))
-        )
-
-        def judge(d: Params) -> tuple[jax.Array, tuple]:
-            scores, variables = jax.vmap(functools.partial(self._scores, discriminator, d))(*both)
-            on_real = jax.tree.map(lambda v: v[0], variables)
-            return _summed(discriminator_loss, *scores), (on_real, *map(replicas.mean, scores))
-
-        (d_loss, (d_variables, real_score, fake_score)), d_gradients = jax.value_and_grad(
-            judge, has_aux=True
-        )(discriminator.params)
-        if self.gamma != 0:
-            terms["penalty"], steepness = self._penalty(state, *both)
-            d_gradients = jax.tree.map(jnp.add, d_gradients, steepness)
-        discriminator = self._update(state, "discriminator", d_gradients, d_variables)
-
-        def fool(real: Pair, fake: Pair, own: jax.Array) -> tuple[jax.Array, Scalars]:
-            real_scores, _ = self._scores(discriminator, discriminator.params, real, given.fork("real 2"))
-            fake_scores, _ = self._scores(discriminator, discriminator.params, fake, given.fork("fake 2"))
-            loss = _summed(opponent_loss, fake_scores, real_scores)
-            # Each network's part, with the other's scores at the point of indecision.
-            parts = {
-                "generator_loss": _summed(opponent_loss, fake_scores, 0 * real_scores),
-                "encoder_loss": _summed(opponent_loss, 0 * fake_scores, real_scores),
-            }
-            return loss + own, parts
-
-        (loss, parts), slopes = jax.value_and_grad(fool, (0, 1, 2), has_aux=True)(real, fake, own)
-        g_gradients, e_gradients = pull_back(slopes)
-        generator = self._update(state, "generator", g_gradients, g_variables)
-        encoder = self._update(state, "encoder", e_gradients, e_variables)
-        scalars = {
-            "loss": loss,
-            "discriminator_loss": d_loss,
-            "real_score": real_score,
-            "fake_score": fake_score,
-            "learning_rate": self.optimizer.rate(state),
-        }
-        state = self._average(state, generator=generator, encoder=encoder).advance(
-            discriminator=discriminator
-        )
-        return state, scalars | parts | terms
+        state_after = self._average(state, **updated).advance(discriminator=discriminator)
+        return state_after, scalars | d_scalars | self.rates(state)
 
     def export(self, state: State, data: Any) -> BiGAN:
         networks = state.networks
@@ -181,6 +136,80 @@ class Bidirectional:
             params={name: network.final_params for name, network in networks.items()},
             variables={name: tree for name, tree in variables.items() if tree},
         )
+
+    def _examples(self, state: State, batch: Batch) -> tuple[jax.Array, jax.Array, Given]:
+        """Pictures x, noise z, and each example's class and random key."""
+        space, count = state.extras["space"], len(batch["image"])
+        keys = replicas.example_keys(state.key_for("examples"), count)
+        given = space.given(batch["label"] if self.conditional else jnp.zeros(count, int), keys)
+        z = jax.vmap(lambda key: jax.random.normal(key, (self.latent,)))(given.fork("z").keys)
+        return space.to_network(batch["image"]), z, given
+
+    def _forward(
+        self, state: State, x: jax.Array, z: jax.Array, given: Given, params: Params
+    ) -> tuple[dict[str, Any], Params]:
+        """All that the loss needs of the generator and the encoder, and their new batch statistics."""
+        generator, encoder = (functools.partial(state.networks[name], params[name]) for name in _AVERAGED)
+        generated, g_variables = generator(z, given.fork("generator"))
+        (encoded, features), e_variables = encoder(x, given.fork("encoder"))
+        code, logits = jnp.split(encoded, [self.latent], 1)
+        outputs = {
+            "generated": generated,
+            "code": code,
+            "features": features,
+            "params": params,
+            "label": None,
+        }
+        if self.loss.uses("output"):
+            outputs["output"], _ = generator(code, given.fork("again"))
+        if self.loss.uses("contrast"):
+            (_, warped), _ = encoder(warp(x, given.fork("warp").keys, self.warp), given.fork("view"))
+            outputs["contrast"] = contrastive.info_nce(unit_length(warped), unit_length(features))
+        if self.conditional:
+            outputs["label"] = optax.softmax_cross_entropy(logits, given.labels)
+        return outputs, {"generator": g_variables, "encoder": e_variables}
+
+    def _discriminator_step(
+        self, state: State, real: Pair, fake: Pair, given: Given
+    ) -> tuple[Network, Scalars]:
+        """The discriminator after a step towards ranking real pairs above generated ones."""
+        network, (discriminator_loss, _) = state.networks["discriminator"], adversarial.GAMES[self.game]
+        # Side by side, the two kinds share each layer's launch and each keeps its own batch statistics.
+        both = jax.tree.map(
+            lambda *kinds: jnp.stack(kinds), (real, given.fork("real")), (fake, given.fork("fake"))
+        )
+
+        def loss(params: Params) -> tuple[jax.Array, tuple]:
+            scores, variables = jax.vmap(functools.partial(self._scores, network, params))(*both)
+            return _summed(discriminator_loss, *scores), (scores, jax.tree.map(lambda v: v[0], variables))
+
+        (value, (scores, variables)), gradients = jax.value_and_grad(loss, has_aux=True)(network.params)
+        real_score, fake_score = map(replicas.mean, scores)
+        scalars = {"discriminator_loss": value, "real_score": real_score, "fake_score": fake_score}
+        if self.gamma != 0:
+            scalars["penalty"], penalty_gradients = self._penalty(state, *both)
+            gradients = optax.tree.add(gradients, penalty_gradients)
+        return self._update(state, "discriminator", gradients, value, variables), scalars
+
+    def _loss(
+        self,
+        discriminator: Network,
+        frozen: PyTree,
+        x: jax.Array,
+        z: jax.Array,
+        given: Given,
+        outputs: dict[str, Any],
+    ) -> tuple[jax.Array, Scalars]:
+        """The generator's and encoder's loss, as a function of their outputs."""
+        scores = functools.partial(self._scores, discriminator, discriminator.params)
+        real, _ = scores((x, outputs["code"]), given.fork("real 2"))
+        fake, _ = scores((outputs["generated"], z), given.fork("fake 2"))
+        opposed = functools.partial(_summed, adversarial.GAMES[self.game][1])
+        terms = self.loss.terms(frozen, target=x, z=z, adversarial=opposed(fake, real), **outputs)
+        # Each network's part of the adversarial term, with the other's scores at the decision boundary.
+        parts = {"generator_loss": opposed(fake, 0 * real), "encoder_loss": opposed(0 * fake, real)}
+        loss = self.loss.total(terms)
+        return loss, {"loss": loss} | terms | parts
 
     def _scores(self, network: Network, params: Params, pair: Pair, given: Given) -> tuple[jax.Array, Params]:
         keys = given.fork("augmentation").keys
@@ -195,12 +224,12 @@ class Bidirectional:
         gamma = self.gamma or penalties.automatic_gamma(*given.shape[:2], batch_size)
 
         def penalty(params: Params) -> jax.Array:
-            def steepness(pair: Pair, given: Given) -> jax.Array:
+            def of_one_kind(pair: Pair, given: Given) -> jax.Array:
                 return penalties.gradient_penalty(
                     lambda *x: self._scores(network, params, x, given)[0], *pair
                 )
 
-            return gamma / 2 * self.penalty_every * jax.vmap(steepness)(pairs, given).sum()
+            return gamma / 2 * self.penalty_every * jax.vmap(of_one_kind)(pairs, given).sum()
 
         def skip(params: Params) -> tuple[jax.Array, Params]:
             return jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)
@@ -211,13 +240,14 @@ class Bidirectional:
             state.step % self.penalty_every == 0, jax.value_and_grad(penalty), skip, network.params
         )
 
-    def _update(self, state: State, name: str, gradients: Params, variables: Params) -> Network:
-        network = state.networks[name]
+    def _update(
+        self, state: State, name: str, gradients: Params, loss: jax.Array, variables: Params
+    ) -> Network:
         if self.l2:
-            gradients = optax.tree.add_scale(gradients, self.l2, jax.grad(penalties.l2)(network.params))
-        speed = {"encoder": self.encoder_speed, "discriminator": self.discriminator_speed}.get(name, 1)
-        rate = speed * self.optimizer.rate(state)
-        return self.optimizer.update(network.replace(variables=variables), gradients, rate)
+            decay = jax.grad(penalties.l2)(state.networks[name].params)
+            gradients = optax.tree.add_scale(gradients, self.l2, decay)
+        factor = {"encoder": self.encoder_speed, "discriminator": self.discriminator_speed}.get(name, 1)
+        return self.update(state, name, gradients, loss, variables, factor=factor)
 
     def _average(self, state: State, **networks: Network) -> State:
         """The state with these networks. Batch statistics are averaged as the weights are, to match them."""

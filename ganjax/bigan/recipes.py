@@ -27,7 +27,15 @@ DEMO = Recipe(
     summary="small residual networks that learn embedded digits, in two minutes on two CPU cores",
     task=Generation(Selection(validation=0.1)),
     data="digits",
-    stages=(Stage("gan", dataclasses.replace(_SMALL, latent=16, reconstruction=20.0, contrast=5.0), 5000),),
+    stages=(
+        Stage(
+            "gan",
+            dataclasses.replace(
+                _SMALL, latent=16, loss=_SMALL.loss | {"reconstruction": 20.0, "contrast": 5.0}
+            ),
+            5000,
+        ),
+    ),
     batch_size=64,
     run=RunSettings(log_every=50, eval_every=1000),
 )
@@ -46,10 +54,9 @@ REFERENCE = Recipe(
                 ReferenceDiscriminator(),
                 latent=100,
                 optimizer=Adam(1e-4, b1=0.5),
-                loss="logistic",
+                game="logistic",
                 gamma=0.0,
-                reconstruction=0.0,
-                contrast=0.0,
+                loss=Bidirectional.loss | {"reconstruction": 0.0, "contrast": 0.0},
                 l2=2.5e-5,
                 augmentation=_NONE,
                 enlarge=2,
@@ -75,7 +82,9 @@ ANOMALY = Recipe(
     stages=(
         Stage(
             "gan",
-            dataclasses.replace(_SMALL, gamma=1.0, reconstruction=1000.0, contrast=0.0),
+            dataclasses.replace(
+                _SMALL, gamma=1.0, loss=_SMALL.loss | {"reconstruction": 1000.0, "contrast": 0.0}
+            ),
             steps=6000,
         ),
     ),

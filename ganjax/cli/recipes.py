@@ -1,3 +1,5 @@
+import sys
+
 import tyro
 
 import ganjax
@@ -17,9 +19,12 @@ def recipes(name: str | None = None, /) -> None:
             print(f"{recipe.name:17}{recipe.summary}")
         return
     for key, setting in config.settings(ganjax.recipe(name)).items():
-        if not setting.is_group and not callable(setting.value):
-            values = setting.value if isinstance(setting.value, tuple) else [setting.value]
-            print(f"--{key.replace('_', '-')}", *values)
+        flag = f"--{key.replace('_', '-')}"
+        if setting.choices:
+            form = f"{flag}.NAME WEIGHT" if isinstance(setting.value, config.Members) else f"{flag} NAME"
+            print(f"({form} knows {', '.join(setting.choices)})", file=sys.stderr)
+        elif not (setting.is_group or callable(setting.value) or key.endswith((".function", ".inputs"))):
+            print(flag, *setting.value if isinstance(setting.value, tuple) else [setting.value])
 
 
 def main(args: list[str]) -> None:

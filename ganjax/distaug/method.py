@@ -11,7 +11,7 @@ from ganjax.distaug.augmentations import Augmentations
 from ganjax.distaug.model import ImageModel, bits, sequences
 from ganjax.distaug.networks import Transformer
 from ganjax.nn import compute, replicas
-from ganjax.training import Adam, Cosine, Network, State, accumulate
+from ganjax.training import Adam, Cosine, GradientMethod, Loss, Network, Optimizer, State, Term, accumulate
 from ganjax.training.optimizers import update_ema
 from ganjax.types import Batch, Params, PyTree, Scalars, require, require_fraction, require_positive
 from ganjax.weights import Model
@@ -20,14 +20,21 @@ MAX_TOKENS = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True)
-class DistAug:
+class DistAug(GradientMethod):
+    """Minimises the bits per sub-pixel of a transformed picture, given the transform.
+
+    A term of the loss may take `output` (logits), `target` (the sub-pixels) and the transformer's `params`.
+    """
+
     transformer: Transformer = Transformer()
     augmentations: Augmentations = Augmentations()
-    optimizer: Adam = Adam(3.5e-4, Cosine(floor=0, warmup=15_000), clip=1.0, weight_decay=0.01)
+    optimizer: Optimizer = Adam(3.5e-4, Cosine(floor=0, warmup=15_000), clip=1.0, weight_decay=0.01)
     ema: float = 0.999
     micro_batches: int = 1
+    loss: Loss = Loss({"bits": Term(1.0, bits)})
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_positive(self, "micro_batches")
         require_fraction(self, "ema")
 
@@ -49,8 +56,8 @@ class DistAug:
             config.require_same(trained, self.transformer, heading)
             config.require_same(start.layout, model.layout, heading)
             params = start.params["transformer"]
-        network = self.optimizer.attach(Network(self.transformer, params, {}), ema=True)
-        return State.create(key, {"transformer": network}, {"layout": model.layout})
+        networks = self.attach({"transformer": Network(self.transformer, params, {})}, ema=["transformer"])
+        return State.create(key, networks, {"layout": model.layout})
 
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
         network, count = state.networks["transformer"], len(batch["image"])
@@ -58,17 +65,18 @@ class DistAug:
         values, context, _ = sequences(self.augmentations, state.extras["layout"], pictures, codes)
         dropout_keys = replicas.example_keys(state.key_for("dropout"), count)
 
-        def loss(params: Params, inputs: tuple) -> jax.Array:
-            return replicas.mean(bits(network(params, *inputs)[0], inputs[0]))
+        def loss(params: Params, inputs: tuple) -> tuple[jax.Array, Scalars]:
+            logits, _ = network(params, *inputs)
+            terms = self.loss.terms(frozen, output=logits, target=inputs[0], params=params)
+            return self.loss.total(terms), terms
 
-        value, gradients = accumulate(
-            lambda inputs: jax.value_and_grad(loss)(network.params, inputs),
+        (value, terms), gradients = accumulate(
+            lambda inputs: jax.value_and_grad(loss, has_aux=True)(network.params, inputs),
             (values, context, dropout_keys),
             self.micro_batches,
         )
-        rate = self.optimizer.rate(state)
-        network = update_ema(self.optimizer.update(network, gradients, rate), self.ema, state.step)
-        return state.advance(transformer=network), {"loss": value, "learning_rate": rate}
+        network = update_ema(self.update(state, "transformer", gradients, value), self.ema, state.step)
+        return state.advance(transformer=network), {"loss": value} | terms | self.rates(state)
 
     def export(self, state: State, data: Any) -> ImageModel:
         return self._model(data, {"transformer": state.networks["transformer"].final_params})

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from ganjax import config
 from ganjax.data.selection import Selection
 from ganjax.distaug.augmentations import Augmentations
 from ganjax.distaug.method import DistAug
@@ -49,8 +50,8 @@ def _published(
 ) -> Recipe:
     """The schedule spans a nominal 10,000 epochs. The model is the best so far, so stop when you like."""
     side, examples, batch_size = (64, 1_231_149, 128) if imagenet else (32, 48_000, 16)
-    optimizer = dataclasses.replace(
-        DistAug.optimizer, learning_rate=rate, weight_decay=0.001 if imagenet else 0.01
+    optimizer = config.override(
+        DistAug.optimizer, {"learning_rate": rate, "weight_decay": 0.001 if imagenet else 0.01}
     )
     steps = 10_000 * examples // batch_size
     return Recipe(

@@ -1,8 +1,7 @@
 """ESRGAN's two phases (Wang et al., 2018): a pixel loss, then adversarial and perceptual ones."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -14,10 +13,10 @@ from ganjax.esrgan.degradations import Degradation
 from ganjax.esrgan.examples import Examples, prepare
 from ganjax.esrgan.model import Scaling, Upscaler
 from ganjax.esrgan.networks.discriminators import VGGDiscriminator
-from ganjax.losses import adversarial, pixel
-from ganjax.losses.perceptual import Perceptual
+from ganjax.losses import adversarial
+from ganjax.losses.catalogue import TERMS, picture_loss
 from ganjax.nn.replicas import mean
-from ganjax.training import Adam, Network, State, accumulate
+from ganjax.training import Adam, GradientMethod, Loss, Network, Optimizer, State, accumulate
 from ganjax.training.optimizers import update_ema
 from ganjax.types import (
     Batch,
@@ -31,8 +30,6 @@ from ganjax.types import (
 )
 from ganjax.weights import Model
 
-Loss = Callable[[jax.Array, jax.Array], jax.Array]
-
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +41,18 @@ class _Inputs:
 
 
 @dataclasses.dataclass(frozen=True)
-class PixelPhase:
-    """Trains the generator to match the large picture pixel by pixel."""
+class PixelPhase(GradientMethod):
+    """Trains the generator alone, by default on the mean absolute error of its pixels.
+
+    A term of the loss may take `output`, `target`, and the generator's input `low` and its `params`.
+    """
+
+    former_names: ClassVar[dict[str, str]] = {"pixel_loss": "loss.pixel.function"}
 
     generator: nn.Module | None = None
     """None takes the architecture of the model that the stage starts from."""
-    optimizer: Adam = Adam(2e-4)
-    pixel_loss: Loss = pixel.l1
+    optimizer: Optimizer = Adam(2e-4)
+    loss: Loss = config.choice(picture_loss(pixel=1.0), TERMS)
     degradation: Degradation | None = None
     """How small pictures are made from large ones. None for MATLAB's bicubic."""
     flips: bool | None = None
@@ -59,31 +61,31 @@ class PixelPhase:
     micro_batches: int = 1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_positive(self, "micro_batches")
         require_fraction(self, "ema")
 
     def init(self, key: jax.Array, data: Any, start: Model | None) -> State:
-        model = self._starting_model(key, data, start)
-        generator = Network(model.generator, model.params["generator"], model.variables.get("generator", {}))
-        networks = {"generator": self.optimizer.attach(generator, ema=True)}
-        return State.create(key, networks, {"inputs": _Inputs(model.channels, model.scaling)})
+        state = self._first_state(key, data, start)
+        return state.replace(networks=self.attach(state.networks, ema=["generator"]))
 
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
         generator = state.networks["generator"]
 
-        def loss(params: Params, x: Examples) -> tuple[jax.Array, Params]:
+        def loss(params: Params, x: Examples) -> tuple[jax.Array, tuple]:
             output, variables = generator(params, x.low)
-            return self._pixel_loss(x.hide_holes(output), x), variables
+            scalars = self._losses(frozen, params, x.hide_holes(output), x)
+            return scalars["loss"], (variables, scalars)
 
-        (value, variables), gradients = accumulate(
-            lambda x: jax.value_and_grad(loss, has_aux=True)(generator.params, x),
+        gradients, (variables, scalars) = accumulate(
+            lambda x: jax.grad(loss, has_aux=True)(generator.params, x),
             self._examples(state, batch),
             self.micro_batches,
         )
-        rate = self.optimizer.rate(state)
-        generator = self.optimizer.update(generator.replace(variables=variables), gradients, rate)
-        state = state.advance(generator=update_ema(generator, self.ema, state.step))
-        return state, {"loss": value, "learning_rate": rate}
+        generator = self.update(state, "generator", gradients, scalars["loss"], variables)
+        return state.advance(generator=update_ema(generator, self.ema, state.step)), scalars | self.rates(
+            state
+        )
 
     def export(self, state: State, data: Any) -> Upscaler:
         generator, inputs = state.networks["generator"], state.extras["inputs"]
@@ -96,9 +98,18 @@ class PixelPhase:
             extras={"psnr": state.extras["psnr"]} if "psnr" in state.extras else {},
         )
 
-    def _pixel_loss(self, output: jax.Array, x: Examples) -> jax.Array:
-        loss = self.pixel_loss(output, x.target)
-        return loss if x.valid is None else loss / jnp.maximum(mean(x.valid), 1e-6)
+    def _losses(self, frozen: PyTree, params: Params, output: jax.Array, x: Examples, **own: Any) -> Scalars:
+        """Each term of the generator's loss, and their weighted sum as `loss`."""
+        terms = self.loss.terms(frozen, output=output, target=x.target, low=x.low, params=params, **own)
+        if x.valid is not None and "pixel" in terms:  # a mean over the known values alone
+            terms["pixel"] /= jnp.maximum(mean(x.valid), 1e-6)
+        return terms | {"loss": self.loss.total(terms)}
+
+    def _first_state(self, key: jax.Array, data: Any, start: Model | None) -> State:
+        """The first state, before its networks have optimizers."""
+        model = self._starting_model(key, data, start)
+        generator = Network(model.generator, model.params["generator"], model.variables.get("generator", {}))
+        return State.create(key, {"generator": generator}, {"inputs": _Inputs(model.channels, model.scaling)})
 
     def _examples(self, state: State, batch: Batch) -> Examples:
         generator, inputs = state.networks["generator"].module, state.extras["inputs"]
@@ -150,54 +161,48 @@ class PixelPhase:
 
 @dataclasses.dataclass(frozen=True)
 class GanPhase(PixelPhase):
-    """Trains the generator on a weighted sum of perceptual, adversarial and pixel losses."""
+    """Trains the generator against a discriminator, by default on perceptual, adversarial and pixel losses.
 
-    optimizer: Adam = Adam(1e-4)
-    """For both networks."""
+    Both networks' gradients are taken at the parameters that the step begins with. That is BasicSR's order
+    too, since its discriminator sees the pictures from before the generator's update.
+    """
+
+    former_names: ClassVar[dict[str, str]] = PixelPhase.former_names | {
+        "perceptual": "loss.perceptual.function",
+        **{f"{name}_weight": f"loss.{name}" for name in ("perceptual", "adversarial", "pixel")},
+    }
+
+    optimizer: Optimizer = Adam(1e-4)
+    loss: Loss = config.choice(picture_loss(perceptual=1.0, adversarial=5e-3, pixel=1e-2), TERMS)
+    """The generator's. Its terms may also take `fake_logits` and `real_logits`."""
     discriminator: nn.Module = VGGDiscriminator()
-    adversarial_loss: Loss = adversarial.relativistic_average
-    perceptual: Perceptual = Perceptual()
-    adversarial_weight: float = 5e-3
-    pixel_weight: float = 1e-2
-    perceptual_weight: float = 1.0
+    adversarial_loss: adversarial.Loss = adversarial.relativistic_average
+    """The discriminator's loss of (real, fake) logits. With them swapped, it is the term `adversarial`."""
     discriminator_warmup: float = 0.0
     """The fraction of the stage, at its start, in which only the discriminator learns."""
-
-    def load_frozen(self) -> PyTree:
-        return self.perceptual.load() if self.perceptual_weight else None
-
-    def init(self, key: jax.Array, data: Any, start: Model | None) -> State:
-        state = super().init(key, data, start)
-        shapes = {"high": jax.ShapeDtypeStruct((1, data.size, data.size, data.channels), data.dtype)}
-        example = jnp.zeros_like(jax.eval_shape(self._examples, state, shapes).high)
-        discriminator = Network.create(self.discriminator, state.key_for("discriminator"), example)
-        anchor = {"psnr": start.params["generator"]} if start else {}
-        networks = state.networks | {"discriminator": self.optimizer.attach(discriminator)}
-        return state.replace(networks=networks, extras=state.extras | anchor)
 
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
         generator, discriminator = state.networks["generator"], state.networks["discriminator"]
 
-        def judge(params: Params, real: jax.Array, fake: jax.Array) -> tuple[jax.Array, jax.Array, Params]:
-            real_logits, variables = discriminator(params, real)
-            return real_logits, discriminator(params, fake)[0], variables
-
         def generator_loss(params: Params, x: Examples) -> tuple[jax.Array, tuple]:
             output, variables = generator(params, x.low)
             fake = x.hide_holes(output)
-            real_logits, fake_logits, _ = judge(discriminator.params, x.high, fake)
-            pixels, fooling = self._pixel_loss(fake, x), self.adversarial_loss(fake_logits, real_logits)
-            features = self.perceptual(frozen, fake, x.target) if self.perceptual_weight else jnp.zeros(())
-            loss = (
-                self.perceptual_weight * features
-                + self.adversarial_weight * fooling
-                + self.pixel_weight * pixels
+            real_logits, _ = discriminator(discriminator.params, x.high)
+            fake_logits, _ = discriminator(discriminator.params, fake)
+            scalars = self._losses(
+                frozen,
+                params,
+                fake,
+                x,
+                fake_logits=fake_logits,
+                real_logits=real_logits,
+                adversarial=self.adversarial_loss(fake_logits, real_logits),
             )
-            terms = {"loss": loss, "pixel": pixels, "adversarial": fooling, "perceptual": features}
-            return loss, (fake, variables, terms)
+            return scalars["loss"], (fake, variables, scalars)
 
         def discriminator_loss(params: Params, real: jax.Array, fake: jax.Array) -> tuple[jax.Array, tuple]:
-            real_logits, fake_logits, variables = judge(params, real, fake)  # XLA shares these passes
+            real_logits, variables = discriminator(params, real)  # XLA shares these passes with those above
+            fake_logits, _ = discriminator(params, fake)
             loss = self.adversarial_loss(real_logits, fake_logits)
             logits = {"real_logit": mean(real_logits), "fake_logit": mean(fake_logits)}
             return loss, (variables, {"discriminator_loss": loss, **logits})
@@ -212,11 +217,17 @@ class GanPhase(PixelPhase):
         g, g_variables, d, d_variables, scalars = accumulate(
             gradients, self._examples(state, batch), self.micro_batches
         )
-        rate = self.optimizer.rate(state)
         warm = state.step >= self.discriminator_warmup * state.horizon
-        generator = self.optimizer.update(generator.replace(variables=g_variables), g, rate * warm)
-        discriminator = self.optimizer.update(discriminator.replace(variables=d_variables), d, rate)
-        state = state.advance(
-            generator=update_ema(generator, self.ema, state.step), discriminator=discriminator
-        )
-        return state, scalars | {"learning_rate": rate}
+        generator = self.update(state, "generator", g, scalars["loss"], g_variables, factor=warm)
+        discriminator = self.update(state, "discriminator", d, scalars["discriminator_loss"], d_variables)
+        generator = update_ema(generator, self.ema, state.step)
+        return state.advance(generator=generator, discriminator=discriminator), scalars | self.rates(state)
+
+    def _first_state(self, key: jax.Array, data: Any, start: Model | None) -> State:
+        state = super()._first_state(key, data, start)
+        shapes = {"high": jax.ShapeDtypeStruct((1, data.size, data.size, data.channels), data.dtype)}
+        example = jnp.zeros_like(jax.eval_shape(self._examples, state, shapes).high)
+        discriminator = Network.create(self.discriminator, state.key_for("discriminator"), example)
+        anchor = {"psnr": start.params["generator"]} if start else {}
+        networks = state.networks | {"discriminator": discriminator}
+        return state.replace(networks=networks, extras=state.extras | anchor)

@@ -31,8 +31,7 @@ DEMO = Recipe(
             GanPhase(
                 optimizer=Adam(3e-4, Halving(), b2=0.99),
                 discriminator=VGGDiscriminator(width=8, halvings=4),
-                perceptual=Perceptual("none"),
-                pixel_weight=1.0,
+                loss=GanPhase.loss | {"perceptual": Perceptual("none"), "pixel": 1.0},
                 ema=0.99,
             ),
             steps=300,
@@ -80,9 +79,12 @@ REAL = Recipe(
                 degradation=Degradation(),
                 discriminator=UNetDiscriminator(),
                 adversarial_loss=logistic,
-                perceptual=Perceptual(levels=(0.1, 0.1, 1.0, 1.0, 1.0)),
-                adversarial_weight=0.1,
-                pixel_weight=1.0,
+                loss=GanPhase.loss
+                | {
+                    "perceptual": Perceptual(levels=(0.1, 0.1, 1.0, 1.0, 1.0)),
+                    "adversarial": 0.1,
+                    "pixel": 1.0,
+                },
             ),
             steps=400_000,
         ),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from ganjax.facevid import heads
 from ganjax.facevid.geometry import Geometry
-from ganjax.facevid.method import FaceVid, Weights
+from ganjax.facevid.method import FaceVid
 from ganjax.facevid.model import Networks
 from ganjax.facevid.networks.detectors import Canonical, Estimator
 from ganjax.facevid.networks.generator import Generator
@@ -26,7 +26,7 @@ class Drop:
         return jnp.where(step < self.at * horizon, 1.0, 0.1)
 
 
-def _small(levels: int, motion: DenseMotion, loss: Weights, scales: tuple[int, ...]) -> FaceVid:
+def _small(levels: int, motion: DenseMotion, weights: dict[str, float], scales: tuple[int, ...]) -> FaceVid:
     """Networks that a CPU can train, on pixels alone, with a volume of 4x16x16."""
     generator = Generator(
         8,
@@ -42,14 +42,14 @@ def _small(levels: int, motion: DenseMotion, loss: Weights, scales: tuple[int, .
         Networks(generator, Canonical(4, 2, 4, 1 << levels), Estimator(16, (1, 1, 1)), Geometry(8)),
         discriminator=None,
         optimizer=Adam(4e-3, Cosine(warmup=30), b2=0.99),
-        loss=loss,
+        loss=FaceVid.loss | weights,
         scales=scales,
         need_poses=False,
     )
 
 
-_HEADS = Weights(perceptual=0, pixel=600, equivariance=40, expression=6, pose=1, translation=30)
-_CLIPS = Weights(perceptual=0, pixel=200, prior=2, expression=0.2, pose=1)
+_HEADS = {"perceptual": 0.0, "pixel": 600, "equivariance": 40, "expression": 6, "pose": 1, "translation": 30}
+_CLIPS = {"perceptual": 0, "pixel": 200, "prior": 2, "expression": 0.2, "pose": 1}
 
 DEMO = Recipe(
     "facevid-demo",

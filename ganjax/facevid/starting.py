@@ -9,7 +9,7 @@ import optax
 from ganjax import config
 from ganjax.facevid.model import Animator, Networks
 from ganjax.facevid.networks.discriminator import Discriminator
-from ganjax.training import Adam, Network
+from ganjax.training import Adam, GradientMethod, Network
 from ganjax.types import Params, UserError, require
 from ganjax.weights import Model
 
@@ -34,27 +34,30 @@ def blank(
     return start.replace(discriminator=discriminator, extras=extras)
 
 
-def trainable(key: jax.Array, model: Animator, optimizer: Adam) -> dict[str, Network]:
+def trainable(key: jax.Array, model: Animator, method: GradientMethod) -> dict[str, Network]:
     """Each network with its optimizer. If the model has weights at all, the log says what it lacks."""
     examples = model.networks.examples(model.size)
     stored = model.collections
     if model.discriminator:
         examples["discriminator"] = model.discriminator, (jnp.zeros((1, model.size, model.size, 3)),)
         stored |= {name: tree for name, tree in model.extras.items() if name == "discriminator"}
-    moments = {name: tree for name, tree in model.extras.get("adam", {}).items() if name in stored}
+    moments = {
+        name: tree
+        for name, tree in model.extras.get("adam", {}).items()
+        if name in stored and isinstance(method.optimizer_for(name), Adam)
+    }
 
     networks = {}
     for i, (name, (module, inputs)) in enumerate(examples.items()):
         if variables := dict(stored.get(name, {})):
-            network = Network(module, variables.pop("params"), variables)
+            networks[name] = Network(module, variables.pop("params"), variables)
         else:
-            network = Network.create(module, jax.random.fold_in(key, i), *inputs)
-        networks[name] = _with_moments(optimizer.attach(network), moments.get(name))
+            networks[name] = Network.create(module, jax.random.fold_in(key, i), *inputs)
     if stored and not isinstance(key, jax.core.Tracer):  # a rehearsal or a resumption leaves nothing fresh
         fresh = [f"the {name}" for name in examples if name not in stored]
         fresh += [f"the {name}'s optimizer" for name in examples if name not in moments]
         log.info("left fresh, as the starting model lacks them: %s", ", ".join(fresh) or "nothing")
-    return networks
+    return {name: _with_moments(n, moments.get(name)) for name, n in method.attach(networks).items()}
 
 
 def _with_moments(network: Network, moments: Params | None) -> Network:

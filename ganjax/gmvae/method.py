@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -21,60 +21,64 @@ from ganjax.losses.decorrelation import decorrelation
 from ganjax.losses.mixtures import Mixture, kl_bound, monte_carlo_kl, overlap
 from ganjax.losses.mmd import mmd
 from ganjax.nn import compute, replicas
-from ganjax.training import Adam, Network, Schedule, State
+from ganjax.training import Adam, GradientMethod, Loss, Network, Optimizer, Schedule, State
 from ganjax.training.schedules import OneCycle, SigmoidWarmup
 from ganjax.types import Batch, Params, PyTree, Scalars, require, require_choice, require_positive
 from ganjax.weights import Model
 
 
 @dataclasses.dataclass(frozen=True)
-class Pretraining:
-    """A VAE whose prior is the standard normal. Terms are in nats per example."""
+class Pretraining(GradientMethod):
+    """A VAE (Kingma and Welling, 2014) whose prior is the standard normal.
+
+    Its own terms are in nats per example:
+
+    - `reconstruction` and `kl` make up the negative ELBO.
+    - `mmd` is weighted per value in an example, so that it keeps its size beside the likelihood.
+    - `decorrelation` penalises the covariances of the codes.
+    - `prediction` adds a second decoder, which predicts the next window.
+    - `label` adds a head that predicts whatever labels the data has. At 0, training never sees a label.
+
+    A term of your own may take `target` (the example), the posterior's `mean` and `log_variance`, its draw
+    `code`, the `prior`, and all networks' `params`.
+    """
+
+    former_names: ClassVar[dict[str, str]] = {
+        f"{name}_weight": f"loss.{name}" for name in ("kl", "mmd", "decorrelation", "prediction", "label")
+    }
 
     autoencoder: Autoencoder = Autoencoder()
-    optimizer: Adam = Adam(3e-3, OneCycle(rise=0.15, fall=0.75), clip=100.0)
+    optimizer: Optimizer = Adam(3e-3, OneCycle(rise=0.15, fall=0.75), clip=100.0)
     objective: Literal["elbo", "mmd", "both"] = "elbo"
     """What draws codes to the prior: each one's KL, the batch's MMD, or both."""
     warmup: Schedule = SigmoidWarmup()
     """A factor on the KL and the MMD."""
-    kl_weight: float = 1.0
+    loss: Loss = Loss(
+        {"reconstruction": 1.0, "kl": 1.0, "mmd": 1.0, "decorrelation": 0.0, "prediction": 0.0, "label": 0.0}
+    )
     kl_draws: int | None = None
     """Estimates the KL from so many draws. None for a closed-form upper bound."""
-    mmd_weight: float = 1.0
-    """Per value in an example, so that the MMD keeps its size beside the likelihood."""
-    decorrelation_weight: float = 0.0
-    prediction_weight: float = 0.0
-    """For a second decoder, which predicts the next window."""
-    label_weight: float = 0.0
-    """For a head that predicts whatever labels the data has. At 0, training never sees a label."""
     jitter: float = 0.0
     """The encoder sees images randomly warped by this much, and the decoder must undo it."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice(self, "objective")
         require_positive(self, "kl_draws")
-        for field in dataclasses.fields(self):
-            if field.name.endswith(("_weight", "jitter")):
-                require(getattr(self, field.name) >= 0, f"{field.name} must not be negative")
+        require(self.jitter >= 0, "jitter must not be negative")
 
     def init(self, key: jax.Array, data: Any, start: Model | None) -> State:
         model = self._starting_model(key, data, start)
-        networks = {
-            name: self.optimizer.attach(Network(model.modules[name], params, {}))
-            for name, params in model.params.items()
-        }
-        return State.create(key, networks, {"inputs": model.inputs})
+        networks = {name: Network(model.modules[name], params, {}) for name, params in model.params.items()}
+        return State.create(key, self.attach(networks), {"inputs": model.inputs})
 
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
         model = self.export(state, None)
         gradients, scalars = jax.grad(
-            lambda params: self._loss(model.replace(params=params), state, batch), has_aux=True
+            lambda params: self._loss(model.replace(params=params), state, batch, frozen), has_aux=True
         )(model.params)
-        rate = self.optimizer.rate(state)
-        networks = {
-            name: self.optimizer.update(n, gradients[name], rate) for name, n in state.networks.items()
-        }
-        return state.advance(**networks), scalars | {"learning_rate": rate}
+        networks = {name: self.update(state, name, gradients[name], scalars["loss"]) for name in gradients}
+        return state.advance(**networks), scalars | self.rates(state)
 
     def export(self, state: State, data: Any) -> Clusterer:
         prior: Any = state.networks["prior"].module if "prior" in state.networks else None
@@ -83,7 +87,9 @@ class Pretraining:
             autoencoder=self.autoencoder, inputs=state.extras["inputs"], prior=prior, params=params
         )
 
-    def _loss(self, model: Clusterer, state: State, batch: Batch) -> tuple[jax.Array, Scalars]:
+    def _loss(
+        self, model: Clusterer, state: State, batch: Batch, frozen: PyTree
+    ) -> tuple[jax.Array, Scalars]:
         seen = x = model.inputs.prepare(batch["x"])
         if self.jitter:
             keys = replicas.example_keys(state.key_for("jitter"), len(x))
@@ -95,38 +101,40 @@ class Pretraining:
         z = mean + jnp.exp(log_variance / 2) * noise[:, 0]
         prior, annealed = model.mixture, self.warmup(state.step, state.horizon)
 
-        terms: dict[str, Any] = {"reconstruction": (1.0, model.run("decoder", z, x, rngs=rngs))}
+        own = {"reconstruction": model.run("decoder", z, x, rngs=rngs), "kl": None, "mmd": None}
         if self.objective != "mmd":
             kl = functools.partial(monte_carlo_kl, noise=noise) if self.kl_draws else kl_bound
-            terms["kl"] = annealed * self.kl_weight, kl(mean, log_variance, prior)
+            own["kl"] = kl(mean, log_variance, prior)
         if self.objective != "elbo":
             codes = replicas.gather(z)
             require(len(codes) > 1, "the MMD needs a batch_size of at least 2")
-            draws = jax.lax.stop_gradient(prior.sample(state.key_for("prior"), len(codes)))
-            terms["mmd"] = annealed * self.mmd_weight * math.prod(x.shape[1:]), mmd(codes, draws)
-        if self.decorrelation_weight:
-            terms["correlation"] = self.decorrelation_weight, decorrelation(replicas.gather(mean))
-        if self.prediction_weight:
+            own["mmd"] = mmd(codes, jax.lax.stop_gradient(prior.sample(state.key_for("prior"), len(codes))))
+        if self.loss.uses("decorrelation"):
+            own["decorrelation"] = decorrelation(replicas.gather(mean))
+        if self.loss.uses("prediction"):
             surprise = model.run("predictor", z, model.inputs.prepare(batch["next"]), rngs=rngs)
-            terms["prediction"] = self.prediction_weight, surprise * batch["has_next"]
-        if self.label_weight:
-            terms["labelling"] = self.label_weight, _label_loss(batch, *model.run("labeller", z))
-        terms |= self._prior_terms(prior, z)
+            own["prediction"] = surprise * batch["has_next"]
+        if self.loss.uses("label"):
+            own["label"] = _label_loss(batch, *model.run("labeller", z))
+        inputs = {"target": x, "mean": mean, "log_variance": log_variance, "code": z, "prior": prior}
+        terms = self.loss.terms(frozen, **inputs, params=model.params, **own, **self._prior_terms(prior, z))
 
-        scalars = {name: replicas.mean(term) for name, (_, term) in terms.items()}
-        loss = sum((weight * scalars[name] for name, (weight, _) in terms.items()), jnp.zeros(()))
-        return loss, scalars | {"loss": loss, "warmup": annealed}
+        factors = {"kl": annealed, "mmd": annealed * math.prod(x.shape[1:])}
+        loss = self.loss.total({name: factors.get(name, 1) * term for name, term in terms.items()})
+        return loss, terms | {"loss": loss, "warmup": annealed}
 
     def _prior_terms(self, prior: Mixture, z: jax.Array) -> dict[str, Any]:
-        return {}
+        return {"overlap": None, "prior_fit": None}
 
     def _starting_model(self, key: jax.Array, data: Any, start: Model | None) -> Clusterer:
         inputs: Inputs = data.inputs
         require(not self.jitter or inputs.kind == "images", f"jitter is for images, not {inputs.summary}")
-        require(not self.label_weight or inputs.classes or inputs.tags, "label_weight needs data with labels")
         require(
-            not self.prediction_weight or data.has_next is not None,
-            "prediction_weight needs windows that are cut from a time series",
+            not self.loss.uses("label") or inputs.classes or inputs.tags, "loss.label needs data with labels"
+        )
+        require(
+            not self.loss.uses("prediction") or data.has_next is not None,
+            "loss.prediction needs windows that are cut from a time series",
         )
         kept = {}
         if start is not None:
@@ -136,16 +144,16 @@ class Pretraining:
                 kept.pop("labeller", None)
         model = Clusterer(autoencoder=self.autoencoder, inputs=inputs)
         wanted = {
-            "encoder": 1,
-            "decoder": 1,
-            "predictor": self.prediction_weight,
-            "labeller": self.label_weight,
+            "encoder": True,
+            "decoder": True,
+            "predictor": self.loss.uses("prediction"),
+            "labeller": self.loss.uses("label"),
         }
         params = {
             name: kept.get(name)
             or compute.once(functools.partial(model.fresh, name), jax.random.fold_in(key, i))
-            for i, (name, weight) in enumerate(wanted.items())
-            if weight
+            for i, (name, needed) in enumerate(wanted.items())
+            if needed
         }
         return dataclasses.replace(model, params=params)
 
@@ -165,13 +173,19 @@ class Pretraining:
 
 @dataclasses.dataclass(frozen=True)
 class Clustering(Pretraining):
-    """Fits a mixture to the codes, then trains it as the prior, together with the networks."""
+    """Fits a mixture to the codes, then trains it as the prior, together with the networks.
 
-    optimizer: Adam = Adam(1e-3, OneCycle(rise=0.15, fall=0.75), clip=100.0)
+    The term `overlap` keeps its components apart. With the objective "mmd" there is no KL to move the prior,
+    so it follows the codes by their likelihood, in the term `prior_fit`.
+    """
+
+    former_names: ClassVar[dict[str, str]] = Pretraining.former_names | {"overlap_weight": "loss.overlap"}
+
+    optimizer: Optimizer = Adam(1e-3, OneCycle(rise=0.15, fall=0.75), clip=100.0)
     warmup: Schedule = SigmoidWarmup(0.0)
     clusters: int = 10
     covariance: Literal["full", "diagonal"] = "full"
-    overlap_weight: float = 0.0
+    loss: Loss = Pretraining.loss | {"overlap": 0.0, "prior_fit": 1.0}
     fit_examples: int = 10_000
     fit_starts: int = 4
     """Runs of EM, of which the likeliest is kept. A starting model with such a prior keeps its own."""
@@ -183,10 +197,10 @@ class Clustering(Pretraining):
         require(self.clusters <= 500, f"clusters must be at most 500, not {self.clusters}")
 
     def _prior_terms(self, prior: Mixture, z: jax.Array) -> dict[str, Any]:
-        terms = {"overlap": (self.overlap_weight, overlap(prior))} if self.overlap_weight else {}
-        if self.objective == "mmd":  # with no KL to move it, the prior follows the codes by their likelihood
-            terms["prior_fit"] = 1.0, -prior.log_prob(jax.lax.stop_gradient(z))
-        return terms
+        return {
+            "overlap": overlap(prior) if self.loss.uses("overlap") else None,
+            "prior_fit": -prior.log_prob(jax.lax.stop_gradient(z)) if self.objective == "mmd" else None,
+        }
 
     def _starting_model(self, key: jax.Array, data: Any, start: Model | None) -> Clusterer:
         model = super()._starting_model(key, data, start)

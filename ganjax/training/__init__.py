@@ -1,8 +1,10 @@
 """The functional core: state, methods, recipes, and the one loop that trains them all."""
 
+from ganjax.losses.terms import Loss, Term
 from ganjax.training.early_stopping import EarlyStopping
+from ganjax.training.gradient_method import GradientMethod
 from ganjax.training.gradients import accumulate
-from ganjax.training.optimizers import Adam
+from ganjax.training.optimizers import Adam, Optax, Optimizer
 from ganjax.training.recipe import Method, Recipe, RunSettings, Splits, Stage, Task
 from ganjax.training.schedules import (
     Constant,
@@ -20,11 +22,15 @@ __all__ = [
     "Constant",
     "Cosine",
     "EarlyStopping",
+    "GradientMethod",
     "Halving",
     "LinearWarmup",
+    "Loss",
     "Method",
     "Network",
     "OneCycle",
+    "Optax",
+    "Optimizer",
     "Recipe",
     "RunSettings",
     "Schedule",
@@ -33,5 +39,6 @@ __all__ = [
     "Stage",
     "State",
     "Task",
+    "Term",
     "accumulate",
 ]

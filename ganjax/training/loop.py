@@ -99,7 +99,7 @@ class StageRun:
 
     def _first_state(self, start: Model | None) -> State:
         def init(key: jax.Array, arrays: PyTree) -> State:
-            state = self.stage.method.init(key, self.data.train, start and start.replace(**arrays))
+            state = self.stage.init(key, self.data.train, start and start.replace(**arrays))
             return state.replace(horizon=jnp.int32(self.horizon))
 
         key = jax.random.fold_in(jax.random.key(self.recipe.seed), zlib.crc32(self.stage.name.encode()))

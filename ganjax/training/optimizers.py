@@ -1,6 +1,8 @@
 """From gradients to new parameters."""
 
+import abc
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +11,81 @@ import optax
 from ganjax.nn import replicas
 from ganjax.training.schedules import Constant, Schedule
 from ganjax.training.state import Network, State
-from ganjax.types import Params, require, require_fraction, require_positive
+from ganjax.types import Params, PyTree, require, require_fraction, require_positive
 from ganjax.weights.trees import map_paths
 
 
+class Optimizer(abc.ABC):
+    """An optax transformation with a rate that is scheduled over a stage: θ ← θ - rate · direction(∇θ).
+
+    It averages gradients over replicas, and leaves a network's frozen leaves alone.
+    """
+
+    @abc.abstractmethod
+    def direction(self) -> optax.GradientTransformation:
+        """Turns gradients into the update for a rate of -1."""
+
+    @abc.abstractmethod
+    def rate(self, state: State) -> jax.Array:
+        """The factor on the direction at this step."""
+
+    def attach(self, network: Network, *, ema: bool = False) -> Network:
+        """The network with fresh optimizer state, and a moving average if asked."""
+        opt_state = jax.jit(self.direction().init)(network.params)
+        return network.replace(opt_state=opt_state, ema=network.params if ema else None)
+
+    def update(self, network: Network, gradients: Params, rate: jax.Array, **extra_args: Any) -> Network:
+        """The network after one step down the gradients of all replicas.
+
+        Args:
+            network: One that `attach` has prepared.
+            gradients: Of the loss, with respect to `network.params`.
+            rate: Usually `self.rate(state)`.
+            extra_args: For the transformations that take any, such as the loss as `value`.
+        """
+
+        def unless_frozen(tree: Params) -> Params:
+            return map_paths(lambda path, x: jnp.zeros_like(x) if path in network.frozen else x, tree)
+
+        updates, opt_state = optax.with_extra_args_support(self.direction()).update(
+            replicas.average(unless_frozen(gradients)), network.opt_state, network.params, **extra_args
+        )
+        params = jax.tree.map(lambda p, u: p - rate * u, network.params, unless_frozen(updates))
+        return network.replace(params=params, opt_state=opt_state)
+
+
 @dataclasses.dataclass(frozen=True)
-class Adam:
-    """Adam with a scheduled rate. For another optimizer, or to freeze layers, override `direction`."""
+class Optax(Optimizer):
+    """Any optax transformation, whose updates are added to the parameters as `optax.apply_updates` does.
+
+    Recipes and methods wrap a bare transformation in this themselves.
+    """
+
+    transformation: optax.GradientTransformation
+    schedule: Schedule = Constant()
+    """A factor on the updates. Unlike optax's own schedules, it knows the stage's length."""
+
+    def direction(self) -> optax.GradientTransformation:
+        return optax.chain(self.transformation, optax.scale(-1))
+
+    def rate(self, state: State) -> jax.Array:
+        return self.schedule(state.step, state.horizon)
+
+
+def wrap(value: PyTree) -> PyTree:
+    """An optax transformation as an `Optimizer`, and anything else as it is."""
+    if isinstance(value, optax.GradientTransformation | optax.MultiSteps):
+        return Optax(value if isinstance(value, tuple) else value.gradient_transformation())
+    return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015), whose fields are settings of a recipe and of the command line."""
 
     learning_rate: float = 2e-4
     schedule: Schedule = Constant()
+    """A factor on the learning rate."""
     b1: float = 0.9
     b2: float = 0.999
     clip: float | None = None
@@ -32,27 +99,12 @@ class Adam:
         require_fraction(self, "b1", "b2")
 
     def direction(self) -> optax.GradientTransformation:
-        """Turns gradients into the update for a rate of -1."""
         clip = optax.identity() if self.clip is None else optax.clip_by_global_norm(self.clip)
         decay = [optax.add_decayed_weights(self.weight_decay, _decays)] if self.weight_decay else []
         return optax.chain(clip, optax.scale_by_adam(self.b1, self.b2), *decay)
 
-    def attach(self, network: Network, *, ema: bool = False) -> Network:
-        """The network with fresh optimizer state, and a moving average if asked."""
-        opt_state = jax.jit(self.direction().init)(network.params)
-        return network.replace(opt_state=opt_state, ema=network.params if ema else None)
-
     def rate(self, state: State) -> jax.Array:
-        """The learning rate at this step."""
         return self.learning_rate * self.schedule(state.step, state.horizon)
-
-    def update(self, network: Network, gradients: Params, rate: jax.Array) -> Network:
-        """The network after one step down the gradients of all replicas."""
-        updates, opt_state = self.direction().update(
-            replicas.average(gradients), network.opt_state, network.params
-        )
-        params = jax.tree.map(lambda p, u: p - rate * u, network.params, updates)
-        return network.replace(params=params, opt_state=opt_state)
 
 
 def _decays(params: Params) -> Params:

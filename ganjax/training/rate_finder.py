@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from ganjax.data.source import Source, batch_at, prefetch
 from ganjax.nn import compute
 from ganjax.training import stages
 from ganjax.training.mesh import DataParallel
-from ganjax.training.optimizers import Adam
+from ganjax.training.optimizers import Adam, Optimizer
 from ganjax.training.recipe import Method, Recipe
 from ganjax.training.state import State
 from ganjax.types import PathLike, PyTree, require, require_positive
@@ -95,7 +95,8 @@ def sweep(
     """Trains a copy of the state at rising rates, until the loss diverges.
 
     The copy starts at its horizon, where warm-ups are over, so that only the rate changes the loss. A method
-    with several optimizers keeps their rates in proportion, and the rate given is the first's.
+    with several optimizers keeps their rates in proportion, and the rate given is `optimizer`'s. The rate
+    inside an optax transformation is out of sight, so with one the rates are factors on each optimizer's own.
     """
     ramp, devices = ramp or Ramp(), DataParallel.over()
     step = devices.compile(_ramped(method, ramp), how or compute.Compute.choose(precise_data=data.precise))
@@ -124,20 +125,21 @@ def sweep_recipe(
     )
     data, frozen = stages.prepare(dataclasses.replace(recipe, stages=(active[name],)))
     method = active[name].method
-    state = method.init(jax.random.key(recipe.seed), data.train, load(recipe.init) if recipe.init else None)
+    start = load(recipe.init) if recipe.init else None
+    state = active[name].init(jax.random.key(recipe.seed), data.train, start)
     how = compute.Compute.choose(recipe.run.precision, precise_data=data.train.precise)
     options = {"batch_size": recipe.batch_size, "frozen": frozen[name], "seed": recipe.seed, "how": how}
     return sweep(method, state, data.train, ramp, **options)
 
 
 def _ramped(method: M, ramp: Ramp) -> M:
-    optimizers = {name: s.value for name, s in config.settings(method).items() if isinstance(s.value, Adam)}
-    require(optimizers, f"{type(method).__name__} has no Adam among its fields, so its rate cannot be set")
-    first = next(iter(optimizers.values())).learning_rate
-    return config.override(
-        method,
-        {
-            name: dataclasses.replace(adam, learning_rate=adam.learning_rate / first, schedule=ramp)
-            for name, adam in optimizers.items()
-        },
-    )
+    found: dict[str, Any] = {
+        n: s.value for n, s in config.settings(method).items() if isinstance(s.value, Optimizer)
+    }
+    require(found, f"{type(method).__name__} has no optimizer among its fields, so its rate cannot be set")
+    adams = {
+        name: optimizer.learning_rate for name, optimizer in found.items() if isinstance(optimizer, Adam)
+    }
+    unit = adams.get("optimizer", next(iter(adams.values()), 1)) if len(adams) == len(found) else 1
+    rates = {f"{name}.learning_rate": rate / unit for name, rate in adams.items()}
+    return config.override(method, rates | {f"{name}.schedule": ramp for name in found})

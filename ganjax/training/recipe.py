@@ -12,8 +12,9 @@ import numpy as np
 from ganjax import config
 from ganjax.data.source import Source
 from ganjax.nn.compute import Precision
+from ganjax.training.gradient_method import wrap_optimizers
 from ganjax.training.state import State
-from ganjax.types import Batch, PyTree, Scalars, require, require_choice, require_positive
+from ganjax.types import Batch, PyTree, Scalars, naming, require, require_choice, require_positive
 from ganjax.weights import Model
 
 
@@ -41,6 +42,8 @@ class UsesFrozen(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
+    """The data of a run, as its task has opened it."""
+
     train: Source
     fingerprint: str
     """Changes when the content does, so that a run can follow moved data and refuse other data."""
@@ -89,6 +92,11 @@ class FollowsStages(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
+    """A method, and how long it trains. It starts from the model of the stage before.
+
+    Its name is that of its folder within the run's, and the first part of its settings' names.
+    """
+
     name: str
     method: Method = dataclasses.field(metadata={"inline": True})
     steps: int
@@ -99,12 +107,24 @@ class Stage:
     """Ends the stage early, after so many evaluations without a better `best`."""
     patience_after: int | None = None
     """The steps of a warm-up, whose scores neither pick the model nor use up patience."""
+    freeze: tuple[str, ...] | None = None
+    """Patterns for the parameters that stay as they start, such as `generator/first` or `bias`."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.freeze, str):
+            object.__setattr__(self, "freeze", (self.freeze,))
+        if dataclasses.is_dataclass(self.method):
+            wrap_optimizers(self.method)
         require_positive(self, "patience")
         require(self.best or not self.patience, f"{self.name}.patience needs a score to go by, in `best`")
         require(re.fullmatch(r"\w+", self.name), f"a stage's name must be one word, not {self.name!r}")
         require(self.steps >= 0, f"{self.name}.steps must not be negative")
+
+    def init(self, key: jax.Array, data: Source, start: Model | None) -> State:
+        """The method's first state, with this stage's parameters frozen."""
+        state = self.method.init(key, data, start)
+        with naming(f"{self.name}.freeze"):
+            return state.freeze(*self.freeze) if self.freeze else state
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,6 +149,11 @@ class RunSettings:
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
+    """All that decides a run: the data, how a task reads it, and the stages that train on it in turn.
+
+    `ganjax.recipe` gives a built-in one with some settings changed, and `ganjax.fit` trains one.
+    """
+
     name: str
     task: Task
     stages: tuple[Stage, ...]

@@ -12,10 +12,11 @@ import filelock
 
 from ganjax import config
 from ganjax.io import files
+from ganjax.training import migrations
 from ganjax.training.recipe import Recipe, Splits
 from ganjax.types import UserError, listing, require
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG, MODEL, INIT = "config.json", "model.safetensors", "init.safetensors"
 LEASE_SECONDS = 10.0
 log = logging.getLogger(__name__)
@@ -78,7 +79,7 @@ class Record:
         """The record of the folder's run, taken further. A change to that run is refused."""
         record = cls.of(recipe, data)
         stored = _read(folder / CONFIG)
-        changes = config.differences(stored.settings, recipe)
+        changes = config.differences(stored.settings_for(recipe), recipe)
         if stored.recipe != recipe.name:
             changes = [f"recipe: {stored.recipe} -> {recipe.name}"]
         if stored.data_fingerprint != data.fingerprint:
@@ -89,6 +90,10 @@ class Record:
             changes.append(f"steps: {stored.steps} -> {record.steps}; a run can only be lengthened")
         require(not changes, listing(f"{folder} holds a different run. Use another folder, or undo", changes))
         return dataclasses.replace(record, horizons=stored.horizons)
+
+    def settings_for(self, recipe: Recipe) -> dict[str, Any]:
+        """The settings under today's names. The recipe tells which methods they belong to."""
+        return migrations.from_version_1(self.settings, recipe) if self.format_version == 1 else self.settings
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -103,7 +108,9 @@ def _read(path: Path) -> Record:
     try:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
-        require(version == FORMAT_VERSION, f"it has format version {version!r}; upgrade ganjax to open it")
+        require(
+            version in (1, FORMAT_VERSION), f"it has format version {version!r}; upgrade ganjax to open it"
+        )
         return Record(**fields)
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is not a run configuration that this ganjax can read: {error}") from error

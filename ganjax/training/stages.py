@@ -131,6 +131,6 @@ def _rehearse(stages: Sequence[Stage], data: Source, model: Model | None) -> Non
     def start_all(key: jax.Array) -> None:
         start = model
         for stage in stages:
-            start = stage.method.export(stage.method.init(key, data, start), data)
+            start = stage.method.export(stage.init(key, data, start), data)
 
     jax.eval_shape(start_all, jax.random.key(0))

@@ -10,21 +10,25 @@ from flax import struct
 
 from ganjax.nn import compute
 from ganjax.types import Params, PyTree
+from ganjax.weights.trees import flatten, matching
 
 
 class Network(struct.PyTreeNode):
-    """A Flax module with its weights and optimizer state."""
+    """A Flax module with its weights and optimizer state, much like Flax's `TrainState`."""
 
     module: nn.Module = struct.field(pytree_node=False)
     params: Params
     variables: Params
     """Collections other than parameters, such as batch statistics."""
     ema: Params | None = None
+    """The exponential moving average of the parameters, if the method keeps one."""
     opt_state: PyTree = None
+    frozen: frozenset[str] = struct.field(pytree_node=False, default=frozenset())
+    """The paths of the parameters that optimizers leave as they are."""
 
     @classmethod
     def create(cls, module: nn.Module, key: jax.Array, *example: Any) -> Self:
-        """A freshly initialised network. `Adam.attach` makes it trainable."""
+        """A freshly initialised network. `Optimizer.attach` makes it trainable."""
         variables = dict(compute.once(module.init, key, *example))
         return cls(module, variables.pop("params"), variables)
 
@@ -39,7 +43,13 @@ class Network(struct.PyTreeNode):
 
 
 class State(struct.PyTreeNode):
+    """All that a method's `step` reads and changes, and all that a checkpoint holds.
+
+    Random numbers come from `key_for`, as a function of the step, so the key itself never changes.
+    """
+
     step: jax.Array
+    """The steps taken in this stage."""
     horizon: jax.Array
     """The length that schedules are laid out for. The loop sets it once; lengthening a run leaves it."""
     key: jax.Array
@@ -55,6 +65,15 @@ class State(struct.PyTreeNode):
     def key_for(self, stream: str) -> jax.Array:
         """This step's key for a named use. Adding a use leaves the others' draws as they were."""
         return jax.random.fold_in(jax.random.fold_in(self.key, zlib.crc32(stream.encode())), self.step)
+
+    def freeze(self, *patterns: str) -> Self:
+        """The state in which optimizers skip the leaves that match. Paths are like `generator/first/bias`."""
+        chosen = matching(flatten({name: n.params for name, n in self.networks.items()}), *patterns)
+        networks = {
+            name: n.replace(frozen=frozenset(p for p in flatten(n.params) if f"{name}/{p}" in chosen))
+            for name, n in self.networks.items()
+        }
+        return self.replace(networks=networks)
 
     def advance(self, **networks: Network) -> Self:
         """The state one step on, with these networks replaced."""

@@ -73,8 +73,7 @@ def test_a_step_has_the_gradients_of_the_equations_in_pytorch_and_a_lazy_penalty
         encoder_speed=3.0,
         gamma=0.3,
         penalty_every=2,
-        reconstruction=2.0,
-        contrast=0.0,
+        loss=Bidirectional.loss | {"reconstruction": 2.0, "contrast": 0.0},
         l2=0.05,
         augmentation=Augmentation(probability=0.0),
     )
@@ -89,17 +88,17 @@ def test_a_step_has_the_gradients_of_the_equations_in_pytorch_and_a_lazy_penalty
     def score(d, x, z):
         return torch.sin(torch.cat([x, z], 1) @ d[0] + d[1])
 
-    def steepness(*pair):
+    def penalty(*pair):
         pair = [part.detach().requires_grad_() for part in pair]
-        slopes = torch.autograd.grad(score(d, *pair).sum(), pair, create_graph=True)
-        return sum(slope.square().sum(1).mean() for slope in slopes)
+        gradients = torch.autograd.grad(score(d, *pair).sum(), pair, create_graph=True)
+        return sum(gradient.square().sum(1).mean() for gradient in gradients)
 
     def check(name, loss, parameters):
-        slopes = torch.autograd.grad(
+        gradients = torch.autograd.grad(
             loss + 0.05 / 2 * parameters[0].square().sum(), parameters, retain_graph=True
         )
         bias, kernel = jax.tree.leaves(weights.select(after.networks[name].opt_state, "mu"))
-        for got, want in zip((kernel, bias), slopes, strict=True):
+        for got, want in zip((kernel, bias), gradients, strict=True):
             np.testing.assert_allclose(got, want, atol=1e-5)
 
     g, e, d = (layer(before, name) for name in ("generator", "encoder", "discriminator"))
@@ -108,7 +107,7 @@ def test_a_step_has_the_gradients_of_the_equations_in_pytorch_and_a_lazy_penalty
     real, fake = (x, x @ e[0] + e[1]), (torch.tanh(z @ g[0] + g[1]), z)
     softplus = torch.nn.functional.softplus
     loss = softplus(score(d, *fake) - score(d, *real)).mean(0).sum()
-    check("discriminator", loss + 2 * 0.3 / 2 * (steepness(*real) + steepness(*fake)), d)
+    check("discriminator", loss + 2 * 0.3 / 2 * (penalty(*real) + penalty(*fake)), d)
 
     updated = layer(after, "discriminator")
     loss = softplus(score(updated, *real) - score(updated, *fake)).mean(0).sum()
@@ -161,7 +160,7 @@ def test_augmentation_and_warps_move_pictures_no_farther_than_they_say():
 
 
 def test_mistakes_are_named():
-    with pytest.raises(ganjax.UserError, match="loss must be one of"):
+    with pytest.raises(ganjax.UserError, match="game must be one of"):
         ganjax.recipe("bigan-modern", loss="wasserstein")
     with pytest.raises(ganjax.UserError, match="conditional needs data with labels"):
         Bidirectional(conditional=True).init(jax.random.key(0), noise(8, 4, 4, 1), None)

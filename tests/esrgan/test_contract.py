@@ -15,7 +15,6 @@ from ganjax.esrgan import (
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.pairs import Pair
-from ganjax.losses.perceptual import Perceptual
 from ganjax.training import Adam
 from tests.support import photo, random_model, wind
 from tests.training.contract import Contract, assert_lowers
@@ -23,7 +22,7 @@ from tests.training.contract import Contract, assert_lowers
 PHOTOS = Crops([Pair("cat", photo(96, 96))], 16)
 FIELDS = Crops([Pair("wind", wind(0))], 16)
 SMALL = Compact(scale=2, width=4, depth=1)
-GAN = {"perceptual": Perceptual("none"), "adversarial_weight": 1.0, "optimizer": Adam(1e-3)}
+GAN = {"loss": GanPhase.loss | {"perceptual": 0, "adversarial": 1.0}, "optimizer": Adam(1e-3)}
 
 
 class TestPixelPhaseOnFields(Contract):
@@ -60,4 +59,4 @@ def test_full_size_recipes_lower_for_tpu_and_cuda(name):
     model = None
     if recipe.stages[0].method.generator is None:
         model = Upscaler(generator=RRDB(), params={"generator": Upscaler(generator=RRDB()).shapes()})
-    assert_lowers(recipe, data, model, vgg19_shapes())
+    assert_lowers(recipe, data, model, {"perceptual": vgg19_shapes()})

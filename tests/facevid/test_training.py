@@ -5,7 +5,6 @@ import pytest
 
 import ganjax
 from ganjax.facevid import Discriminator, FaceVid
-from ganjax.facevid.method import Weights
 from ganjax.io import images
 from tests.esrgan.test_contract import vgg19_shapes
 from tests.facevid.support import SIZE, TINY, noise, random_model
@@ -14,7 +13,9 @@ from tests.training.contract import Contract, assert_lowers
 
 
 class TestFaceVid(Contract):
-    method = FaceVid(TINY, Discriminator(2, 2), loss=Weights(perceptual=0, pixel=10), scales=(1, 2))
+    method = FaceVid(
+        TINY, Discriminator(2, 2), loss=FaceVid.loss | {"perceptual": 0, "pixel": 10}, scales=(1, 2)
+    )
     data, start = noise(), random_model()
 
 

@@ -37,8 +37,8 @@ def random_model(autoencoder, inputs, clusters=3, networks=("encoder", "decoder"
 
 class TestEveryTermAtOnce(Contract):
     autoencoder = Autoencoder("dense", latent=2, width=4, likelihood="gaussian-learned", dropout=0.1)
-    weights = ("decorrelation_weight", "overlap_weight", "prediction_weight", "label_weight")
-    method = Clustering(autoencoder, objective="both", kl_draws=2, clusters=3, **dict.fromkeys(weights, 0.5))
+    loss = Clustering.loss | dict.fromkeys(("decorrelation", "overlap", "prediction", "label"), 0.5)
+    method = Clustering(autoencoder, objective="both", kl_draws=2, clusters=3, loss=loss)
     data = SERIES
     start = random_model(
         autoencoder, SERIES.inputs, 3, ("encoder", "decoder", "prior", "predictor", "labeller")
@@ -47,7 +47,7 @@ class TestEveryTermAtOnce(Contract):
     def test_the_loss_is_the_weighted_sum_and_unknown_targets_add_nothing(self):
         state, step, (batch, *_) = self.trial()
         terms = step(state, batch, None)[1]
-        optional = sum(terms[name] for name in ("correlation", "overlap", "prediction", "labelling"))
+        optional = sum(terms[name] for name in ("decorrelation", "overlap", "prediction", "label"))
         want = terms["reconstruction"] + terms["kl"] + 15 * terms["mmd"] + optional / 2
         assert terms["loss"] == pytest.approx(float(want), rel=1e-5)
         unknown = {
@@ -56,7 +56,7 @@ class TestEveryTermAtOnce(Contract):
             "has_next": np.zeros(8, bool),
         }
         terms = step(state, batch | unknown, None)[1]
-        assert (terms["labelling"], terms["prediction"]) == (0, 0)
+        assert (terms["label"], terms["prediction"]) == (0, 0)
 
     def test_the_heads_and_the_uncertainty_reach_the_user(self):
         x = self.trial()[2][0]["x"]
@@ -145,8 +145,8 @@ def test_digits_are_clustered_without_their_labels(tmp_path):
         dataclasses.replace(data.train, labels=None),
         Autoencoder(None, 6, 64, "bernoulli"),
     )
-    model = train(Clustering(autoencoder, kl_weight=0.1, fit_starts=2), unlabelled, 50, train(
-        Pretraining(autoencoder, kl_weight=0.1), unlabelled, 700
+    model = train(Clustering(autoencoder, loss=Clustering.loss | {"kl": 0.1}, fit_starts=2), unlabelled, 50, train(
+        Pretraining(autoencoder, loss=Pretraining.loss | {"kl": 0.1}), unlabelled, 700
     ))  # fmt: skip
     model.save(tmp_path / "model.safetensors")
     model = ganjax.load(tmp_path / "model.safetensors")
@@ -162,7 +162,9 @@ def test_digits_are_clustered_without_their_labels(tmp_path):
 def test_the_mmd_alone_draws_codes_to_the_prior():
     x = RNG.uniform(2, 8, (512, 2)).astype(np.float32)
     data = Examples(Inputs((2,)), x, np.arange(512))
-    method = Pretraining(Autoencoder(latent=2, width=8), objective="mmd", mmd_weight=20)
+    method = Pretraining(
+        Autoencoder(latent=2, width=8), objective="mmd", loss={"reconstruction": 1, "mmd": 20}
+    )
     codes = train(method, data, 600)(x)["code"]
     assert jax.jit(mmd)(codes, RNG.normal(size=(512, 2))) < 0.03
 

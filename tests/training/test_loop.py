@@ -59,7 +59,7 @@ def test_a_run_learns_and_fills_its_folder(whole):
     np.testing.assert_allclose(model.params["line"]["kernel"][:, 0], [2, -1], atol=0.3)
     assert_same_bits(ganjax.load(folder, classes=[Model]).params, model.params)
     assert_same_bits(ganjax.load(folder / "only", classes=[Model]).params, model.params)
-    assert json.loads((folder / "config.json").read_text())["format_version"] == 1
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 2
     assert (folder / "curves.png").exists()
     assert list(folder.glob("events.out.tfevents.*"))
     assert len(list((folder / "only" / "pictures").iterdir())) == 4

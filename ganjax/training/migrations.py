@@ -1,0 +1,26 @@
+"""The settings of a run that an earlier release stored, as today's would store them."""
+
+import dataclasses
+from typing import Any
+
+from ganjax import config
+from ganjax.training.gradient_method import GradientMethod
+from ganjax.training.recipe import Recipe
+
+
+def from_version_1(stored: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
+    """Version 1 had a field for each weight of a loss, and none for the terms that were always on."""
+    former, settings = config.former_names(recipe), {}
+    for stage in recipe.stages:
+        if isinstance(stage.method, GradientMethod):
+            default = next(f.default for f in dataclasses.fields(stage.method) if f.name == "loss")
+            settings |= {f"{stage.name}.loss.{name}": value for name, value in config.flat(default).items()}
+    for name, value in stored.items():
+        group, _, field = name.rpartition(".")
+        if name in former:
+            settings[former[name]] = value
+        elif former.get(group, "").endswith(".function"):
+            settings[former[group].removesuffix("function") + field] = value
+        elif (field, value) != ("loss", "Weights"):
+            settings[name] = value
+    return settings
