@@ -1,5 +1,7 @@
 """VGG's convolutions (Simonyan and Zisserman, 2015)."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from ganjax.nn.layers import conv
 from ganjax.types import Params
 
+Pooling = Callable[[jax.Array], jax.Array]
 DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 
 
@@ -20,20 +23,20 @@ def convert(name: str, state: dict[str, np.ndarray]) -> Params:
     return {"levels": levels}
 
 
-def features(params: Params, x: jax.Array, layer: int = -1) -> list[jax.Array]:
+def max_pool(x: jax.Array) -> jax.Array:
+    """2x2 max pooling by reshaping, whose gradient is several times faster than a sliding window's."""
+    n, height, width, channels = x.shape
+    x = x[:, : height // 2 * 2, : width // 2 * 2]
+    return x.reshape(n, height // 2, 2, width // 2, 2, channels).max((2, 4))
+
+
+def features(params: Params, x: jax.Array, layer: int = -1, pool: Pooling = max_pool) -> list[jax.Array]:
     """The output of one convolution in each level: by default, the last."""
     found: list[jax.Array] = []
     for level in params["levels"]:
-        outputs = [conv(nn.relu(_pool(x)) if found else x, **level[0])]
+        outputs = [conv(pool(nn.relu(x)) if found else x, **level[0])]
         for weights in level[1:]:
             outputs.append(conv(nn.relu(outputs[-1]), **weights))
         x = outputs[-1]
         found.append(outputs[layer])
     return found
-
-
-def _pool(x: jax.Array) -> jax.Array:
-    """2x2 max pooling by reshaping, whose gradient is several times faster than a sliding window's."""
-    n, height, width, channels = x.shape
-    x = x[:, : height // 2 * 2, : width // 2 * 2]
-    return x.reshape(n, height // 2, 2, width // 2, 2, channels).max((2, 4))

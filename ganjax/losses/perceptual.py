@@ -48,7 +48,7 @@ class Perceptual:
         if self.network == "none":
             return jnp.zeros(())
         distance = {"l1": pixel.l1, "l2": pixel.l2}[self.distance]
-        ours, theirs = (self.features(frozen, _as_rgb(x)) for x in (a, b))
+        ours, theirs = (self.features(frozen, as_rgb(x)) for x in (a, b))
         terms = [
             weight * distance(x, y) for weight, x, y in zip(self.levels, ours, theirs, strict=True) if weight
         ]
@@ -59,5 +59,6 @@ class Perceptual:
         return backbones.features(self.network, frozen, rgb)
 
 
-def _as_rgb(x: jax.Array) -> jax.Array:
+def as_rgb(x: jax.Array) -> jax.Array:
+    """Three channels as they are, and any other number as so many grey pictures."""
     return x if x.shape[-1] == 3 else jnp.moveaxis(x, -1, 1).reshape(-1, *x.shape[1:3], 1).repeat(3, -1)

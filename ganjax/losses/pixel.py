@@ -14,3 +14,13 @@ def l1(a: jax.Array, b: jax.Array) -> jax.Array:
 def l2(a: jax.Array, b: jax.Array) -> jax.Array:
     """Mean squared error."""
     return mean(jnp.square(a - b))
+
+
+def fft(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Mean absolute error between the orthonormal 2D Fourier transforms of pictures (Cho et al., 2021).
+
+    Real and imaginary parts count as separate values. Unlike `l1`, it weighs faint high frequencies as much
+    as strong low ones.
+    """
+    difference = jnp.fft.fft2(a - b, axes=(1, 2), norm="ortho")
+    return mean(jnp.abs(difference.real) + jnp.abs(difference.imag)) / 2
