@@ -156,7 +156,7 @@ def _pictures(
             return order, error
         try:
             upscaling.check(model, picture)
-            images.check_format(destination(order, picture), picture, model.scale)
+            images.check_format(destination(order, picture), picture, scale=model.scale)
         except UserError as error:
             return order, UserError(f"{order.source}: {error}")
         return order, picture

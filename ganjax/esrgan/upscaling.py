@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Sequence
+from typing import Literal, get_args
 
 import numpy as np
 from PIL import Image
@@ -19,21 +20,34 @@ from ganjax.types import require
 from ganjax.weights import Model
 
 MAX_OUTPUT_BYTES = 8 << 30
+Kind = Literal["photo", "field"]
+"""A photo's values run from black to white. A field's are measurements, in any units."""
+LEAST_GREY_SPAN, LEAST_COLOUR_SPAN = 0.75, 0.25
+"""The share of black to white that each channel of a photo covers. A network's error is a share of all that
+it is shown, so a narrower picture does better as a field, though in colour that takes three passes."""
+_UNSIGNED = (np.uint8, np.uint16)
 
 
 def upscale(
-    model: Model, image: np.ndarray, *, alpha: float | None = None, tile: int | None = None
+    model: Model,
+    image: np.ndarray,
+    *,
+    alpha: float | None = None,
+    tile: int | None = None,
+    kind: Kind | None = None,
 ) -> np.ndarray:
     """Enlarges a (height, width) or (height, width, channels) array.
 
     uint8, uint16 and floating-point arrays keep their type; other integers become floats. The last of two or
-    four unsigned channels is opacity. Floats are never clipped, and NaN stays NaN.
+    four unsigned channels is opacity, unless `kind` is "field". Floats are never clipped, and NaN stays NaN.
 
     Args:
         alpha: for a model with both generators, 0 is the PSNR one and 1 the GAN one.
         tile: the largest side that the network sees at once, overlap included. None fits it to the device.
+        kind: whether it is a "photo" or a "field" of measurements. None judges by its type and range.
     """
-    (large,) = upscale_pictures(prepare(model, alpha), [images.from_array(image)], tile)
+    picture = images.from_array(image, alpha=kind != "field")
+    (large,) = upscale_pictures(prepare(model, alpha), [picture], tile, kind)
     return large.pixels[..., 0] if np.ndim(image) == 2 and large.pixels.shape[-1] == 1 else large.pixels
 
 
@@ -43,33 +57,40 @@ def prepare(model: Model, alpha: float | None = None) -> Upscaler:
     return upscaler if alpha is None else upscaler.blend(alpha)
 
 
-def check(model: Upscaler, picture: Picture) -> None:
-    """Raises `UserError` if the model cannot upscale the picture."""
-    channels = picture.pixels.shape[-1]
-    if model.scaling:
-        require(
-            channels == model.channels,
-            f"it has {channels} channel(s), but the model is for {model.channels}-channel fields",
-        )
-        require(
-            picture.has_alpha or not picture.is_photo,
-            "it is a photo, but the model is for floating-point fields",
-        )
-    elif not isinstance(model.generator, Bicubic):
-        # A grey or RGB model can take any picture channel by channel.
-        outputs = getattr(model.generator, "out_channels", None) or model.channels
-        fits = model.channels == outputs in (1, 3) or model.channels in (channels, picture.colour.shape[-1])
-        require(fits, f"it has {channels} channel(s), but the model is {model.summary}")
-    size = picture.pixels.nbytes * model.scale**2
+def check(model: Upscaler, *pages: Picture, kind: Kind | None = None) -> None:
+    """Raises `UserError` if the model cannot upscale the picture, or all the pages of one file."""
+    require(kind in (None, *get_args(Kind)), f"kind must be photo or field, not {kind!r}")
+    for picture in pages:
+        channels = picture.pixels.shape[-1]
+        if model.scaling:
+            require(
+                channels == model.channels,
+                f"it has {channels} channel(s), but the model is for {model.channels}-channel fields",
+            )
+            photo = picture.is_photo and not picture.has_alpha and _kind(picture) == "photo"
+            require(
+                kind == "field" or not (kind or photo),
+                "it is taken for a photo, but the model is for fields; if it is one, give --as field",
+            )
+        elif not isinstance(model.generator, Bicubic):
+            # A grey or RGB model can take any picture channel by channel.
+            outputs = getattr(model.generator, "out_channels", None) or model.channels
+            fits = model.channels == outputs in (1, 3) or model.channels in (
+                channels,
+                picture.colour.shape[-1],
+            )
+            require(fits, f"it has {channels} channel(s), but the model is {model.summary}")
     require(
-        size <= MAX_OUTPUT_BYTES,
+        sum(picture.pixels.nbytes for picture in pages) * model.scale**2 <= MAX_OUTPUT_BYTES,
         f"too large: the result would pass the limit of {MAX_OUTPUT_BYTES >> 30} GiB",
     )
 
 
-def upscale_pictures(model: Upscaler, pictures: Sequence[Picture], tile: int | None = None) -> list[Picture]:
+def upscale_pictures(
+    model: Upscaler, pictures: Sequence[Picture], tile: int | None = None, kind: Kind | None = None
+) -> list[Picture]:
     """Enlarges pictures together, so that small ones share the device."""
-    jobs = [_Job(model, picture) for picture in pictures]
+    jobs = [_Job(model, picture, kind) for picture in pictures]
     groups = collections.defaultdict(list)
     for plane in (plane for job in jobs for plane in job.planes):
         precise = plane.target.dtype != np.uint8
@@ -83,51 +104,67 @@ def upscale_pictures(model: Upscaler, pictures: Sequence[Picture], tile: int | N
 class _Job:
     """A picture's result, and the passes through the network that fill it."""
 
-    def __init__(self, model: Upscaler, picture: Picture) -> None:
-        check(model, picture)
-        self.has_alpha = picture.has_alpha
+    def __init__(self, model: Upscaler, picture: Picture, kind: Kind | None) -> None:
+        check(model, picture, kind=kind)
+        self.model, self.original = model, picture
+        is_bicubic = isinstance(model.generator, Bicubic)
+        self.stretched = not (is_bicubic or model.scaling) and (kind or _kind(picture)) == "field"
+        """Whether this is a field that a model of photos sees from its lowest value to its highest."""
         if picture.pixels.shape[-1] == model.channels:  # such a model takes alpha as one more channel
             picture = dataclasses.replace(picture, has_alpha=False)
-        self.model, self.picture = model, picture
-        colour, dtype = _without_holes(picture), picture.pixels.dtype
-        if dtype not in (np.uint8, np.uint16):
-            dtype = dtype if dtype.kind == "f" else np.result_type(dtype, np.float32)
+        self.picture, colour, dtype = picture, _without_holes(picture), picture.pixels.dtype
+        self.dtype = dtype if dtype in _UNSIGNED or dtype.kind == "f" else np.result_type(dtype, np.float32)
         height, width, channels = colour.shape
         outputs = getattr(model.generator, "out_channels", None) if channels == model.channels else None
         shape = (height * model.scale, width * model.scale, (outputs or channels) + picture.has_alpha)
-        self.result = dataclasses.replace(picture, pixels=np.empty(shape, dtype))
+        # A field is rounded only once its mean has been put right.
+        self.large = np.empty(shape, np.result_type(self.dtype, np.float32) if self.stretched else self.dtype)
 
-        self.planes, target = [], self.result.colour
-        if isinstance(model.generator, Bicubic):
+        def plane(source: np.ndarray, target: np.ndarray) -> Plane:
+            scaling = _own_range(source) if self.stretched else Scaling((0,), (_white(source),))
+            return Plane(source, target, model.scaling or scaling)
+
+        self.planes, target = [], self.large[..., : outputs or channels]
+        if is_bicubic:
             target[...] = bicubic(colour, *shape[:2])
-        elif channels == model.channels and (model.scaling or channels != 3 or _is_photo(picture)):
-            self.planes = [Plane(colour, target, model.scaling or _scaling(picture, colour))]
+        elif channels == model.channels and not (self.stretched and channels == target.shape[-1] == 3):
+            self.planes = [plane(colour, target)]
         else:
-            for c in range(channels):
-                plane = colour[..., c : c + 1]
-                self.planes.append(Plane(plane, target[..., c : c + 1], _scaling(picture, plane)))
+            self.planes = [plane(colour[..., c : c + 1], target[..., c : c + 1]) for c in range(channels)]
 
     def finish(self) -> Picture:
-        small, large, scale = self.picture.pixels, self.result.pixels, self.model.scale
+        small, large, scale = self.picture.pixels, self.large, self.model.scale
         if self.picture.has_alpha:  # a network would add texture to it, and make solid areas faintly clear
             alpha = Image.fromarray(np.ascontiguousarray(small[..., -1]))
             large[..., -1] = alpha.resize(large.shape[1::-1], Image.Resampling.BICUBIC)
-        if large.dtype.kind == "f":
-            if self.planes and not self.model.scaling and not _is_photo(self.picture):
-                for plane in self.planes:  # a photo model's slight bias must not shift a measurement
-                    before, after = (x.mean(dtype=np.float64) for x in (plane.source, plane.target))
-                    plane.target[...] += before - after
-            if (holes := ~np.isfinite(small)).any():
-                blocks = large.reshape(len(small), scale, -1, scale, large.shape[-1])
-                np.copyto(blocks, np.nan, where=holes[:, None, :, None])
-        return dataclasses.replace(self.result, has_alpha=self.has_alpha)
+        if self.stretched:
+            for plane in self.planes:  # a photo model's slight bias must not shift a measurement
+                before, after = (x.mean(dtype=np.float64) for x in (plane.source, plane.target))
+                plane.target[...] += before - after
+            if self.dtype in _UNSIGNED:
+                np.rint(large, out=large).clip(0, np.iinfo(self.dtype).max, out=large)
+        if small.dtype.kind == "f" and (holes := ~np.isfinite(small)).any():
+            blocks = large.reshape(len(small), scale, -1, scale, large.shape[-1])
+            np.copyto(blocks, np.nan, where=holes[:, None, :, None])
+        pixels, metadata = large.astype(self.dtype, copy=False), self.original.metadata.enlarged(scale)
+        return dataclasses.replace(self.original, pixels=pixels, metadata=metadata)
 
 
-def _is_photo(picture: Picture) -> bool:
-    """Floating-point RGB or grey within [0, 1] counts too."""
-    pixels = picture.pixels
-    in_range = pixels.dtype.kind == "f" and pixels.min() >= 0 and 0.25 <= pixels.max() <= 1
-    return picture.is_photo or bool(in_range and pixels.shape[-1] in (1, 3))
+def _kind(picture: Picture) -> Kind:
+    """What the picture's file, type and range suggest that it is."""
+    colour, tags = picture.colour, picture.metadata
+    if picture.multiband:
+        return "field"
+    if colour.dtype == np.uint8 or picture.has_alpha:
+        return "photo"
+    if colour.shape[-1] not in (1, 3) or not (colour.dtype == np.uint16 or colour.dtype.kind == "f"):
+        return "field"
+    channels = np.moveaxis(colour, -1, 0)
+    lows, highs = np.array([(channel.min(), channel.max()) for channel in channels], float).T
+    if colour.dtype.kind == "f" and not (lows.min() >= 0 and highs.max() <= 1):  # or there is a NaN
+        return "field"
+    wide = min(highs - lows) >= (LEAST_COLOUR_SPAN if picture.is_rgb else LEAST_GREY_SPAN) * _white(colour)
+    return "photo" if wide or (picture.is_rgb and (picture.profile or tags.code_points)) else "field"
 
 
 def _without_holes(picture: Picture) -> np.ndarray:
@@ -135,17 +172,19 @@ def _without_holes(picture: Picture) -> np.ndarray:
     colour = picture.colour
     if picture.has_alpha and (clear := picture.pixels[..., -1:] == 0).any():
         return np.rint(fill_holes(np.where(clear, np.float32(np.nan), colour))).astype(colour.dtype)
-    if colour.dtype in (np.uint8, np.uint16):
+    if colour.dtype in _UNSIGNED:
         return colour
     values = colour.astype(np.result_type(colour.dtype, np.float32), copy=False)
     return values if (known := np.isfinite(values)).all() else fill_holes(np.where(known, values, np.nan))
 
 
-def _scaling(picture: Picture, values: np.ndarray) -> Scaling:
-    """How a photo model sees values that it was not told the range of."""
-    if values.dtype.kind == "u":
-        return Scaling((0,), (np.iinfo(values.dtype).max / brightening(values),))
-    if _is_photo(picture):
-        return Scaling((0,), (1,))
-    low, high = float(values.min()), float(values.max())
+def _white(photo: np.ndarray) -> float:
+    """The value that a network sees as 1. Floats may run to 255, or hold highlights far above 1."""
+    if photo.dtype in _UNSIGNED:
+        return np.iinfo(photo.dtype).max / brightening(photo)
+    return 2 ** np.ceil(np.log2(max(float(photo.max()), 1)))
+
+
+def _own_range(field: np.ndarray) -> Scaling:
+    low, high = float(field.min()), float(field.max())
     return Scaling((low,), (high - low or 1e-30,))

@@ -52,13 +52,13 @@ def test_orientation_is_applied_as_pillow_applies_it(tmp_path, suffix, orientati
 
 
 @pytest.mark.parametrize("channels", [2, 3, 5])
-@pytest.mark.parametrize("style", ["plain", "planes", "separate", "big-endian", "ours"])
+@pytest.mark.parametrize("style", ["plain", "channels", "separate", "big-endian", "ours"])
 def test_fields_are_read_however_tifffile_stored_them(tmp_path, style, channels):
     field, path = wind(0)[:40, :, [0, 1, 0, 1, 0][:channels]], tmp_path / "field.tif"
     planes, grey = np.moveaxis(field, -1, 0), {"photometric": "minisblack"}
     {
         "plain": lambda: tifffile.imwrite(path, field, **grey),
-        "planes": lambda: tifffile.imwrite(path, planes, **grey),
+        "channels": lambda: tifffile.imwrite(path, planes, metadata={"axes": "CYX"}, **grey),
         "separate": lambda: tifffile.imwrite(
             path, planes, planarconfig="separate", compression="lzw", **grey
         ),
