@@ -146,7 +146,7 @@ class _Job:
         if small.dtype.kind == "f" and (holes := ~np.isfinite(small)).any():
             blocks = large.reshape(len(small), scale, -1, scale, large.shape[-1])
             np.copyto(blocks, np.nan, where=holes[:, None, :, None])
-        pixels, metadata = large.astype(self.dtype, copy=False), self.original.metadata.enlarged(scale)
+        pixels, metadata = large.astype(self.dtype, copy=False), self.original.metadata.enlarged(scale, scale)
         return dataclasses.replace(self.original, pixels=pixels, metadata=metadata)
 
 

@@ -33,7 +33,7 @@ def camera_tags():
 
 def convert(source, target, **options):
     (picture,) = images.read_pages(source, **options)
-    images.write(target, dataclasses.replace(picture, metadata=picture.metadata.enlarged(4)))
+    images.write(target, dataclasses.replace(picture, metadata=picture.metadata.enlarged(4, 4)))
     return target
 
 

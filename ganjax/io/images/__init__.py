@@ -80,7 +80,7 @@ def suffix_for(*pages: Picture) -> str:
     return ".png" if len(pages) == 1 and pages[0].is_photo and not pages[0].metadata.geotiff else ".tif"
 
 
-def check_format(path: PathLike, *pages: Picture, scale: int = 1) -> None:
+def check_format(path: PathLike, *pages: Picture, scale: float = 1) -> None:
     """Refuses a file name whose format would lose pages, channels or range, once they are enlarged."""
     suffix, picture = Path(path).suffix.lower(), pages[0]
     require(suffix in WRITABLE, f"{path}: the name must end in one of {', '.join(WRITABLE)}")
@@ -100,8 +100,11 @@ def check_format(path: PathLike, *pages: Picture, scale: int = 1) -> None:
     )
 
 
-def write(path: PathLike, *pages: Picture) -> None:
-    """Writes a picture, or the pages of a TIFF, atomically, in the format that the suffix names."""
+def write(path: PathLike, *pages: Picture, quality: int | None = None) -> None:
+    """Writes a picture, or the pages of a TIFF, atomically, in the format that the suffix names.
+
+    `quality` is JPEG's or WebP's, and 95 unless told.
+    """
     check_format(path, *pages)
     suffix = Path(path).suffix.lower()
     # Pictures come in thousands and can be made again, so none waits for the disk.
@@ -114,4 +117,4 @@ def write(path: PathLike, *pages: Picture) -> None:
             with temporary.open("wb") as file:
                 np.save(file, squeezed(pages[0].pixels))
         else:
-            pillow.write(temporary, pages[0])
+            pillow.write(temporary, pages[0], 95 if quality is None else quality)

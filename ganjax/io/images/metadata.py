@@ -63,13 +63,13 @@ class Metadata:
         resolution = self.resolution and self.resolution._replace(x=self.resolution.y, y=self.resolution.x)
         return dataclasses.replace(self, resolution=resolution)
 
-    def enlarged(self, scale: int) -> Self:
-        """For `scale` times the pixels each way, covering the same paper, specimen or ground."""
+    def enlarged(self, across: float, down: float) -> Self:
+        """For so many times the pixels each way, covering the same paper, specimen or ground."""
         old = self.resolution
         return dataclasses.replace(
             self,
-            resolution=old and old._replace(x=old.x * scale, y=old.y * scale),
-            geotiff=self.geotiff and _finer_grid(self.geotiff, scale),
+            resolution=old and old._replace(x=old.x * across, y=old.y * down),
+            geotiff=self.geotiff and _finer_grid(self.geotiff, np.array([across, down])),
         )
 
     @property
@@ -104,19 +104,19 @@ def resolution(x: Any, y: Any, inches: float | None) -> Resolution | None:
     return Resolution(x / (inches or 1), y / (inches or 1), inches is not None)
 
 
-def _finer_grid(tags: Mapping[int, Any], scale: int) -> dict[int, Any]:
+def _finer_grid(tags: Mapping[int, Any], scale: np.ndarray) -> dict[int, Any]:
     # Raster coordinates count from the first pixel's corner, or from its centre if key 1025 is 2.
     keys = np.reshape(tags.get(GEO_KEYS, ()), (-1, 4))
     shift = (scale - 1) / 2 if [1025, 0, 1, 2] in keys.tolist() else 0
     finer = dict(tags)
     if PIXEL_SCALE in tags:
-        finer[PIXEL_SCALE] = tuple(np.divide(tags[PIXEL_SCALE], (scale, scale, 1)))
+        finer[PIXEL_SCALE] = tuple(np.divide(tags[PIXEL_SCALE], (*scale, 1)))
     if TIE_POINTS in tags:
         points = np.array(tags[TIE_POINTS], float).reshape(-1, 6)
         points[:, :2] = points[:, :2] * scale + shift
         finer[TIE_POINTS] = tuple(points.flat)
     if TRANSFORMATION in tags:
-        to_coarse = np.diag([1 / scale, 1 / scale, 1, 1])
+        to_coarse = np.diag([*1 / scale, 1, 1])
         to_coarse[:2, 3] = -shift / scale
         finer[TRANSFORMATION] = tuple((np.reshape(tags[TRANSFORMATION], (4, 4)) @ to_coarse).flat)
     return finer

@@ -77,7 +77,7 @@ def _stated_resolution(image: Image.Image, metadata: Metadata) -> Resolution | N
     return (header or metadata.resolution) if inches else (metadata.resolution or header)
 
 
-def write(path: Path, picture: Picture) -> None:
+def write(path: Path, picture: Picture, quality: int) -> None:
     """Writes JPEG, WebP or BMP, in 8 bits."""
     suffix, profile, stated = path.suffix.lower(), picture.icc_profile(), picture.metadata.resolution
     pixels = picture.pixels if suffix == ".webp" else picture.colour
@@ -86,7 +86,7 @@ def write(path: Path, picture: Picture) -> None:
         colour, alpha = np.split(pixels, [picture.colour.shape[-1]], -1)
         pixels, profile = np.dstack([_in_srgb(Image.fromarray(squeezed(colour)), profile), alpha]), None
     options: dict[str, Any] = {
-        "quality": 95,
+        "quality": quality,
         "subsampling": 0,
         "icc_profile": profile,
         "exif": exif.block(picture.metadata),
