@@ -20,8 +20,11 @@ MEAN, STD = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224,
 
 
 def read(path: Path) -> dict[str, np.ndarray]:
-    """A PyTorch state dict, with its kernels laid out for JAX."""
-    return {key: from_torch(value) for key, value in unwrap(tensors.read(path)[0]).items()}
+    """A PyTorch state dict, in float32, with its convolutions' kernels laid out for JAX."""
+    return {
+        key: np.ascontiguousarray(from_torch(tensor) if tensor.ndim == 4 else tensor, np.float32)
+        for key, tensor in unwrap(tensors.read(path)[0]).items()
+    }
 
 
 def load(name: str, weights: PathLike | None = None) -> Params:

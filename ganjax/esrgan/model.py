@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ganjax.esrgan.networks.generators import RRDB, Bicubic, Compact
+from ganjax.esrgan.networks.generators import ARCHITECTURES, Architecture, Bicubic, architecture_of
 from ganjax.nn import compute, pixels
 from ganjax.types import Params, require
 from ganjax.weights import Model, check_match, interpolate
@@ -56,7 +56,18 @@ class Upscaler(Model):
 
     @property
     def scale(self) -> int:
+        """How many times larger the output is."""
         return self.generator.scale
+
+    @property
+    def architecture(self) -> Architecture:
+        """What the generator declares about itself, or the defaults if it is another Flax module."""
+        return architecture_of(self.generator)
+
+    @property
+    def out_channels(self) -> int:
+        """The output's channels."""
+        return self.architecture.output_channels(self.channels)
 
     def __call__(self, batch: Any) -> jax.Array:
         """Enlarges (batch, height, width, channels) on the device, whole, to unclipped float32.
@@ -66,22 +77,36 @@ class Upscaler(Model):
         with compute.using(compute.default(precise_data=bool(self.scaling) or batch.dtype == np.uint16)):
             return _forward(self.generator, self.scaling, self.on_device.get("generator", {}), batch)
 
-    def blend(self, alpha: float) -> Self:
-        """Network interpolation, from the PSNR stage's generator (0) to the GAN stage's (1)."""
+    def blend(self, alpha: float | jax.Array) -> Self:
+        """Network interpolation (Wang et al., 2018): `(1 - alpha) * psnr + alpha * gan`, weight by weight.
+
+        Args:
+            alpha: from 0, the PSNR stage's generator, to 1, the GAN stage's. It may be traced, as under `jit`
+                or `grad`, and its range is then not checked.
+
+        Returns:
+            A model with the one blended generator.
+        """
         require(
             "psnr" in self.extras,
             "alpha needs a model with both a PSNR and a GAN generator, and this has one. "
             "To blend two models, use `ganjax weights interpolate`",
         )
-        require(0 <= alpha <= 1, f"alpha must be from 0 to 1, not {alpha}")
+        if not isinstance(alpha, jax.core.Tracer):
+            require(0 <= alpha <= 1, f"alpha must be from 0 to 1, not {alpha}")
         return self.replace(
             params={"generator": interpolate(self.extras["psnr"], self.params["generator"], alpha)}
         )
 
     def shapes(self) -> Params:
         """The shapes that the generator's parameters must have."""
+        return self.variable_shapes().get("params", {})
+
+    def variable_shapes(self) -> Params:
+        """The same for all its variables, by collection."""
         example = jax.ShapeDtypeStruct((1, 16, 16, self.channels), jnp.float32)
-        return jax.eval_shape(lambda x: self.generator.init(jax.random.key(0), x), example).get("params", {})
+        with compute.reference():  # which is the quickest to trace
+            return jax.eval_shape(lambda x: self.generator.init(jax.random.key(0), x), example)
 
     def check(self) -> None:
         check_match(self.shapes(), self.params.get("generator", {}), f"the weights do not fit {self.summary}")
@@ -91,7 +116,7 @@ class Upscaler(Model):
         return f"a x{self.scale} {type(self.generator).__name__} for {self.channels} channel(s)"
 
 
-CLASSES = (Upscaler, Scaling, RRDB, Compact, Bicubic)
+CLASSES = (Upscaler, Scaling, Bicubic, *ARCHITECTURES.values())
 """What a model file may be built from, unless its reader adds more."""
 
 

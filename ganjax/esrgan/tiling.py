@@ -1,27 +1,31 @@
-"""Running a generator over arrays of any sizes, in bounded memory and with few compilations."""
+"""Running a generator over arrays of any sizes, in bounded memory and with few compilations.
+
+Sizes here count cells, which are squares of the architecture's `size_multiple`, so that tiles stay aligned.
+"""
 
 import collections
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
-from ganjax.esrgan import packing
+from ganjax.esrgan import blending, packing
 from ganjax.esrgan.model import Scaling, Upscaler
-from ganjax.esrgan.networks.generators import Compact
-from ganjax.esrgan.packing import Placement, Shape
+from ganjax.esrgan.packing import Shape
 from ganjax.nn import compute, pixels
 from ganjax.types import Params, memory_advice, require
 
-HALO = 40
-"""The context given to networks that see further. What lies beyond moves a trained RRDB by under 1/255."""
+OVERLAP = 80
+"""The pixels that blended tiles share."""
 _compiled: dict[Any, list[Shape]] = collections.defaultdict(list)
 
 
@@ -33,86 +37,153 @@ class Plane:
     target: np.ndarray
     scaling: Scaling
 
-    def store(self, rows: slice, columns: slice, values: np.ndarray) -> None:
+    def store(self, rows: slice, columns: slice, values: np.ndarray, share: np.ndarray | None = None) -> None:
+        """Writes part of the network's output, or moves what is there towards it by a share."""
         target = self.target[rows, columns]
-        values = values[: target.shape[0], : target.shape[1]]  # drops what was padded for an unshuffle
+        unpadded = np.s_[: target.shape[0], : target.shape[1]]
+        values = values[unpadded]
         if values.dtype != np.uint8:
             values = values.mean(-1, keepdims=True) if target.shape[-1] == 1 else values
             values = self.scaling.from_unit(values)
-            if target.dtype.kind == "u":
-                values = np.clip(np.rint(values), 0, np.iinfo(target.dtype).max)
+        if share is not None:
+            values = share[unpadded] * values + (1 - share[unpadded]) * np.where(
+                share[unpadded] < 1, target, 0
+            )
+        if target.dtype.kind == "u" and values.dtype.kind == "f":
+            values = np.clip(np.rint(values), 0, np.iinfo(target.dtype).max)
         target[...] = values
 
 
-def default_tile(generator: nn.Module) -> int:
+class _Tile(NamedTuple):
+    """Part of a plane, and its place on a canvas."""
+
+    plane: Plane
+    read: tuple[range, range]
+    """The rows and columns of cells that the network sees."""
+    kept: tuple[slice, slice]
+    """The rows and columns of output pixels that it gives."""
+    corner: tuple[int, int] = (0, 0)
+    bands: tuple[blending.Band, blending.Band] | None = None
+    """Set if it is cross-faded with its neighbours."""
+
+
+_Canvas = tuple[Shape, list[_Tile]]
+
+
+def default_tile(model: Upscaler) -> int:
     """The largest side whose activations fit in 2 GB on a CPU, or else in a third of the device's memory."""
-    setting = compute.current()
-    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 6e9) / 3
-    cell = getattr(generator, "unshuffle", 1)
-    enlarged = 1 if isinstance(generator, Compact) else (generator.scale * cell) ** 2
-    # About three maps are alive at once, and the dense blocks' are four times as wide.
-    values = 3 * getattr(generator, "width", 64) * max(enlarged, 4)
-    side = math.sqrt(min(memory, 12e9) / values / jnp.dtype(setting.dtype).itemsize)
-    if setting.platform == "cpu" and isinstance(generator, Compact):
-        side = min(side, max(512, 28 * generator.reach))  # beyond this, caches cost more than halos save
-    return cell * min(max(int(side) // 32 * 32, 128), 2048)
+    side = math.sqrt(_pixels_that_fit(model))
+    if (halo := model.architecture.halo) is not None:  # beyond this, caches cost more than halos save
+        side = min(side, max(512, 28 * halo) if compute.current().platform == "cpu" else max(2048, 48 * halo))
+    return max(int(side) // 32 * 32, 128)
+
+
+def _pixels_that_fit(model: Upscaler) -> float:
+    memory = min((jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 6e9) / 3, 12e9)
+    floats = model.architecture.floats_per_pixel or _traced_floats_per_pixel(model.generator, model.channels)
+    return memory / floats / jnp.dtype(compute.current().dtype).itemsize
+
+
+@functools.cache
+def _traced_floats_per_pixel(generator: nn.Module, channels: int, side: int = 256) -> float:
+    """An estimate of the live activations: four times the largest array that the network makes."""
+
+    def sizes(jaxpr: Any) -> Iterator[int]:
+        yield from (getattr(v.aval, "size", 0) for equation in jaxpr.eqns for v in equation.outvars)
+        for inner in jax.extend.core.subjaxprs(jaxpr):
+            yield from sizes(inner)
+
+    with compute.reference():
+        x = jax.ShapeDtypeStruct((1, side, side, channels), jnp.float32)
+        variables = Upscaler(generator=generator, channels=channels).variable_shapes()
+        return 4 * max(sizes(jax.make_jaxpr(generator.apply)(variables, x).jaxpr), default=x.size) / side**2
 
 
 @memory_advice("Give a smaller --tile")
 def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes: bool) -> None:
-    """Fills every plane's target. With `to_bytes`, the device does the rounding to uint8."""
-    generator = model.generator
-    cell = getattr(generator, "unshuffle", 1)  # sizes below count these, so that pieces stay aligned
-    maskable = hasattr(generator, "reach")
-    reach = math.ceil(getattr(generator, "reach", 1e9) / cell)
-    exact = reach <= HALO or isinstance(generator, Compact)
-    halo = reach if exact else HALO
+    """Fills every plane's target.
+
+    Args:
+        model: the upscaler.
+        planes: the passes through its network.
+        tile: the largest side that the network sees at once, in pixels. None fits it to the device.
+        to_bytes: has the device do the rounding to uint8.
+    """
     require(tile is None or tile > 0, f"tile must be above zero, not {tile}")
-    side = max((tile or default_tile(generator)) // cell, 2 * halo + 16)
+    architecture, cell = model.architecture, model.architecture.size_multiple
+    zoom, masked = cell * model.scale, architecture.maskable
+    canvases = list(_packed(model, planes, tile, to_bytes) if masked else _gridded(model, planes, tile))
 
-    sources = [_pad(plane.source, cell) for plane in planes]
-    shapes = [(source.shape[0] // cell, source.shape[1] // cell) for source in sources]
-    pieces = [piece for i, shape in enumerate(shapes) for piece in packing.cut(i, shape, side, halo)]
-    if maskable:
-        sheets = packing.pack(pieces, (side, side), recut=exact)
-        known = _compiled[generator, compute.current(), to_bytes]
-        canvases = _canvases(list(map(packing.extent, sheets)), side, known)
-    else:
-        sheets = [[(piece, 0, 0)] for piece in pieces]
-        canvases = {piece.shape: piece.shape for piece in pieces}
-
-    def launch(sheet: list[Placement]) -> jax.Array:
-        height, width = canvases[packing.extent(sheet)]
-        x = np.zeros((1, height * cell, width * cell, model.channels), np.float32)
+    def launch(shape: Shape, tiles: list[_Tile]) -> jax.Array:
+        x = np.zeros((1, shape[0] * cell, shape[1] * cell, model.channels), np.float32)
         mask = np.zeros((*x.shape[:3], 1), bool)
-        for piece, top, left in sheet:
-            height, width = piece.shape
-            where = (0, _slice(top, height, cell), _slice(left, width, cell))
-            rows, columns = (_slice(s.read.start, len(s.read), cell) for s in (piece.rows, piece.columns))
-            values = sources[piece.picture][rows, columns]
-            x[where], mask[where] = planes[piece.picture].scaling.to_unit(values), True
-        return _forward(generator, to_bytes, model.on_device["generator"], x, *[mask] * maskable)
+        for plane, read, _, corner, _ in tiles:
+            values = plane.scaling.to_unit(plane.source[*(_slice(r.start, len(r), cell) for r in read)])
+            where = (0, *(_slice(at, len(r), cell) for at, r in zip(corner, read, strict=True)))
+            x[where], mask[where] = architecture.pad(values[None])[0], True
+        return _forward(model.generator, to_bytes, model.on_device.get("generator", {}), x, *[mask] * masked)
 
-    def collect(sheet: list[Placement], output: np.ndarray) -> None:
-        zoom = cell * model.scale
-        for piece, *corner in sheet:
-            spans = piece.rows, piece.columns
-            kept = [
-                _slice(at + s.start - s.read[0], s.stop - s.start, zoom)
-                for at, s in zip(corner, spans, strict=True)
+    def collect(tiles: list[_Tile], output: np.ndarray) -> None:
+        for plane, read, kept, corner, bands in tiles:
+            offsets = [(at - r.start) * zoom for at, r in zip(corner, read, strict=True)]
+            values = output[
+                0, *(slice(k.start + by, k.stop + by) for k, by in zip(kept, offsets, strict=True))
             ]
-            rows, columns = (_slice(s.start, s.stop - s.start, zoom) for s in spans)
-            planes[piece.picture].store(rows, columns, output[0, kept[0], kept[1]])
+            plane.store(*kept, values, blending.share(*bands) if bands else None)
 
-    output = launch(sheets[0])
-    for i, sheet in enumerate(tqdm(sheets, unit="tile", delay=5, leave=False), 1):
+    output = launch(*canvases[0])
+    for i, (_, tiles) in enumerate(tqdm(canvases, unit="tile", delay=5, leave=False), 1):
         ready = np.asarray(output)
-        if i < len(sheets):
-            output = launch(sheets[i])  # the device works on while the host copies
-        collect(sheet, ready)
+        if i < len(canvases):
+            output = launch(*canvases[i])  # the device works on while the host copies
+        collect(tiles, ready)
 
 
-def _canvases(extents: list[Shape], side: int, known: list[Shape]) -> dict[Shape, Shape]:
+def _packed(model: Upscaler, planes: Sequence[Plane], tile: int | None, to_bytes: bool) -> Iterator[_Canvas]:
+    """Tiles of any sizes, side by side on canvases of a few shapes."""
+    architecture, cell = model.architecture, model.architecture.size_multiple
+    require(architecture.halo is not None, f"{model.summary} is maskable, so it needs a receptive_radius")
+    halo = math.ceil((architecture.halo or 0) / cell)
+    side = max((tile or default_tile(model)) // cell, 2 * halo + 16)
+    pieces = [p for i, plane in enumerate(planes) for p in packing.cut(i, _cells(model, plane), side, halo)]
+    sheets = packing.pack(pieces, (side, side), recut=architecture.halo == architecture.receptive_radius)
+    known = _compiled[model.generator, compute.current(), to_bytes]
+    shapes = _canvas_shapes(list(map(packing.extent, sheets)), side, known)
+
+    def placed(piece: packing.Piece, top: int, left: int) -> _Tile:
+        rows, columns = (
+            _slice(s.start, s.stop - s.start, cell * model.scale) for s in (piece.rows, piece.columns)
+        )
+        return _Tile(
+            planes[piece.picture], (piece.rows.read, piece.columns.read), (rows, columns), (top, left)
+        )
+
+    return ((shapes[packing.extent(sheet)], list(itertools.starmap(placed, sheet))) for sheet in sheets)
+
+
+def _gridded(model: Upscaler, planes: Sequence[Plane], tile: int | None) -> Iterator[_Canvas]:
+    """Tiles of one shape for each plane, a canvas each.
+
+    They carry the whole halo where that leaves most of a tile. Otherwise no tiling gives the network's own
+    result, so a plane runs whole if it can with twice a tile's memory, and in cross-faded tiles if not.
+    """
+    halo, cell = model.architecture.halo, model.architecture.size_multiple
+    side = tile or default_tile(model)
+    fade = halo is None or halo > max(side // 4, OVERLAP // 2)
+    overlap = 2 * math.ceil((min(OVERLAP, max(side // 2, 16)) // 2 if fade else halo or 0) / cell)
+    side = max(side // cell, overlap + math.ceil(max(2 * model.architecture.min_size, 16) / cell))
+    whole = 2 * _pixels_that_fit(model) / cell**2 if fade and not tile else 0
+    for plane in planes:
+        shape = _cells(model, plane)
+        largest = max(shape) if math.prod(shape) <= whole else side
+        axes = [blending.bands(length, largest, overlap, cell * model.scale, fade=fade) for length in shape]
+        for rows, columns in itertools.product(*axes):
+            bands = (rows, columns) if fade and max(shape) > largest else None
+            tiles = [_Tile(plane, (rows.read, columns.read), (rows.kept, columns.kept), bands=bands)]
+            yield (len(rows.read), len(columns.read)), tiles
+
+
+def _canvas_shapes(extents: list[Shape], side: int, known: list[Shape]) -> dict[Shape, Shape]:
     """A canvas for each extent. A snug one must save more pixels than its compilation is worth."""
 
     def snug(extent: Shape) -> Shape:
@@ -130,13 +201,14 @@ def _canvases(extents: list[Shape], side: int, known: list[Shape]) -> dict[Shape
     return {extent: chosen[snug(extent)] for extent in extents}
 
 
+def _cells(model: Upscaler, plane: Plane) -> Shape:
+    least, cell = model.architecture.min_size, model.architecture.size_multiple
+    height, width = (math.ceil(max(side, least) / cell) for side in plane.source.shape[:2])
+    return height, width
+
+
 def _slice(start: int, length: int, unit: int) -> slice:
     return slice(start * unit, (start + length) * unit)
-
-
-def _pad(x: np.ndarray, multiple: int) -> np.ndarray:
-    extra = [(0, -side % multiple) for side in x.shape[:2]]
-    return np.pad(x, [*extra, (0, 0)], "reflect") if np.any(extra) else x
 
 
 @functools.partial(compute.jit, static_argnums=(0, 1))

@@ -1,7 +1,7 @@
 """Where, and at what precision, networks compute.
 
 Parameters and networks are the same everywhere. What differs between machines is in `Compute`, which
-layers read while they are traced. It is part of `jit`'s cache key, so a change recompiles.
+layers and the dispatcher read while they are traced. It is part of `jit`'s cache key, so a change recompiles.
 """
 
 import contextlib
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 
 from ganjax.kernels import selection
 
@@ -28,19 +29,32 @@ CUDA_GRAPHS = {
 
 @dataclasses.dataclass(frozen=True)
 class Compute:
+    """How networks compute.
+
+    Attributes:
+        platform: "cpu", "gpu" or "tpu", which the fast paths are chosen for.
+        dtype: the type of activations and products. Parameters are always float32.
+        kernels: whether the fused kernels are among the fast paths.
+        fast_paths: whether any fast path may replace a plain definition.
+    """
+
     platform: str
-    """"cpu", "gpu" or "tpu"."""
     dtype: Literal["bfloat16", "float32"]
     kernels: bool = False
-    """Whether networks that have fused kernels use them."""
+    fast_paths: bool = True
 
     @classmethod
     def choose(cls, precision: Precision = "auto", *, precise_data: bool = False) -> "Compute":
-        """The fastest sound choice here: bfloat16 on accelerators, unless the data has more than 8 bits."""
-        platform = jax.default_backend()
+        """The fastest sound choice here: bfloat16 on accelerators, unless the data has more than 8 bits.
+
+        Inside `reference`, the fast paths stay off.
+        """
+        platform, fast = jax.default_backend(), _chosen.value is None or _chosen.value.fast_paths
         if precision == "auto":
-            precision = "float32" if platform == "cpu" or precise_data else "bfloat16"
-        return cls(platform, precision, kernels=precision == "bfloat16" and selection.obstacle() is None)
+            precision = "float32" if platform == "cpu" or precise_data or not fast else "bfloat16"
+        return cls(
+            platform, precision, fast and precision == "bfloat16" and selection.obstacle() is None, fast
+        )
 
 
 _chosen = jax.make_user_context(None)
@@ -56,6 +70,20 @@ def using(compute: Compute) -> Iterator[None]:
     """Makes the networks called in this block, on this thread, compute as given."""
     with _chosen(compute):
         yield
+
+
+def reference() -> contextlib.AbstractContextManager[None]:
+    """Makes the networks called in this block run their plain definitions in float32, with no fast path.
+
+    There every transformation of JAX works: `jvp`, `vmap`, higher derivatives, and `jax.export` with symbolic
+    sizes.
+    """
+    return using(Compute(jax.default_backend(), "float32", fast_paths=False))
+
+
+def cast(x: Any) -> jax.Array:
+    """`x` at the current precision."""
+    return jnp.asarray(x, current().dtype)
 
 
 def default(*, precise_data: bool) -> Compute:

@@ -20,6 +20,11 @@ def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return jnp.matmul(x.astype(how["dtype"]), kernel.astype(how["dtype"]), precision=how["precision"])
 
 
+def einsum(subscripts: str, *operands: jax.Array) -> jax.Array:
+    """`jnp.einsum` at the current precision."""
+    return jnp.einsum(subscripts, *map(compute.cast, operands), precision=arithmetic()["precision"])
+
+
 def dense(features: int, **options: Any) -> nn.Dense:
     """Flax's dense layer at the current precision."""
     return nn.Dense(features, **arithmetic(), **options)

@@ -1,125 +1,150 @@
-"""Convolutions and pixel rearrangements on (batch, height, width, channels) arrays."""
+"""Convolutions and pixel rearrangements, as plain definitions. Channels come last."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Callable
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ganjax.kernels.plain import mirror
-from ganjax.nn import compute, winograd
+from ganjax.nn import compute
+from ganjax.nn.dispatch import FastPath, replaceable
+from ganjax.nn.fast import convolution as fast
+from ganjax.nn.fast import loops, strided
+from ganjax.nn.primitives import ConvOptions, convolve, half_padding
+from ganjax.nn.primitives import nearest as nearest
+from ganjax.types import PyTree
+
+PYTORCH_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+"""PyTorch's default for the kernels of convolutions and dense layers."""
+
+_convolve = replaceable(
+    fast.along_time,
+    fast.pointwise,
+    fast.depthwise,
+    fast.subpixel,
+    fast.trimmed,
+    fast.winograd_3x3,
+    fast.direct,
+    strided.halving,
+)(convolve)
 
 
 def conv(
-    x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, stride: int = 1, direct: bool = False
+    x: jax.Array,
+    kernel: jax.Array,
+    bias: jax.Array | None = None,
+    *,
+    stride: int = 1,
+    padding: int | tuple[int, ...] | None = None,
+    groups: int = 1,
+    upsample: int = 1,
+    prefer: FastPath | None = None,
 ) -> jax.Array:
-    """Convolution with a (height, width, in, out) kernel at the current precision.
+    """The convolution of time series, pictures or volumes, as PyTorch defines it, at the current precision.
 
-    Zero padding is PyTorch's usual `(size - 1) // 2` on every side. On a CPU the last bits of a result
-    depend on its row number, unless `direct` asks for the slower, plain sums when not training.
+    `y[n, p, o] = bias[o] + sum(x[n, stride * p + t - padding, i] * kernel[t, i, o] for t, i)`
+
+    >>> conv(jnp.ones((1, 8, 6, 3)), jnp.ones((5, 5, 3, 16)), stride=2).shape
+    (1, 4, 3, 16)
+
+    Args:
+        x: (batch, *sides, in), with one, two or three sides.
+        kernel: (*sizes, in / groups, out).
+        bias: (out,).
+        stride: the step along every side.
+        padding: the zeros at both ends, of every side or of each. None for `(size - 1) // 2`.
+        groups: how many groups of channels are convolved apart. With `in` of them, it is depthwise.
+        upsample: first repeats each pixel so many times along the height and the width.
+        prefer: a fast path to try before the usual ones, for a network that gains from another choice.
+
+    Returns:
+        (batch, *sides, out).
     """
-    setting = compute.current()
-    x, kernel = x.astype(setting.dtype), kernel.astype(setting.dtype)
-    if cpu_float32() and stride == 1 and kernel.shape[:2] == (3, 3):
-        y = _cpu_conv(x, kernel, direct)
-    else:
-        y = _xla_conv(x, kernel, stride)
-    return y if bias is None else y + bias.astype(y.dtype)
+    padding = (padding,) * (x.ndim - 2) if isinstance(padding, int) else padding or half_padding(kernel)
+    y = _convolve.preferring(prefer)(compute.cast(x), kernel, ConvOptions(padding, stride, groups, upsample))
+    return y if bias is None else y + compute.cast(bias)
 
 
-def small_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """`conv` for networks of many small layers, where Winograd's algorithm compiles for longer than it saves.
+class Conv(nn.Module):
+    """`conv` as a layer, with the parameters `kernel` and `bias`.
 
-    The kernel is square and odd. On a CPU its gradients, to any order, stay fast inside loops and branches.
+    Attributes:
+        features: the output's channels.
+        size: the kernel's, along every side or along each.
+        stride, padding, groups, upsample, prefer: as for `conv`.
+        use_bias: whether to add a bias, which starts at zero.
+        kernel_init: draws the kernel.
     """
-    setting = compute.current()
-    x, kernel = x.astype(setting.dtype), kernel.astype(setting.dtype)
-    return _plain_cpu_conv(x, kernel) if setting.platform == "cpu" else _xla_conv(x, kernel)
+
+    features: int
+    size: int | tuple[int, ...] = 3
+    stride: int = 1
+    padding: int | tuple[int, ...] | None = None
+    groups: int = 1
+    upsample: int = 1
+    use_bias: bool = True
+    kernel_init: nn.initializers.Initializer = PYTORCH_INIT
+    prefer: FastPath | None = None
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        sizes = (self.size,) * (x.ndim - 2) if isinstance(self.size, int) else self.size
+        return conv(
+            x,
+            self.param("kernel", self.kernel_init, (*sizes, x.shape[-1] // self.groups, self.features)),
+            self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else None,
+            stride=self.stride,
+            padding=self.padding,
+            groups=self.groups,
+            upsample=self.upsample,
+            prefer=self.prefer,
+        )
 
 
-def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
-    """The gradient of a 3x3 kernel, given the convolution's input and its output's gradient."""
-    if cpu_float32():
-        return winograd.kernel_gradient(x, dy)
-    kernel = jax.ShapeDtypeStruct((3, 3, x.shape[-1], dy.shape[-1]), x.dtype)
-    return jax.linear_transpose(lambda k: _xla_conv(x, k), kernel)(dy)[0]
+def conv_transpose(
+    x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, stride: int = 2
+) -> jax.Array:
+    """The transpose of a strided `conv` of pictures, at the current precision.
+
+    It is PyTorch's `ConvTranspose2d` with a padding of `(size - 1) // 2`, and the output padding that makes
+    the picture `stride` times as large.
+
+    Args:
+        x: (batch, height, width, in).
+        kernel: (size, size, in, out).
+        bias: (out,).
+        stride: how many times larger the result is.
+
+    Returns:
+        (batch, stride * height, stride * width, out).
+    """
+    y = _convolve_transposed(compute.cast(x), compute.cast(kernel), stride)
+    return y if bias is None else y + compute.cast(bias)
 
 
-def cpu_float32() -> bool:
-    """Whether Winograd's algorithm is both faster and exact enough."""
-    setting = compute.current()
-    return (setting.platform, setting.dtype) == ("cpu", "float32")
-
-
-def _xla_conv(x: jax.Array, kernel: jax.Array, stride: int = 1, margin: int | None = None) -> jax.Array:
-    margin = (len(kernel) - 1) // 2 if margin is None else margin
+@replaceable(strided.doubling)
+def _convolve_transposed(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return lax.conv_general_dilated(
         x,
-        kernel,
-        (stride, stride),
-        [(margin, margin)] * 2,
+        jnp.flip(kernel, (0, 1)),
+        (1, 1),
+        [(size // 2, (size - 1) // 2 + stride - 1) for size in kernel.shape[:2]],
+        lhs_dilation=(stride, stride),
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         precision=compute.exact(x),
     )
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _cpu_conv(x: jax.Array, kernel: jax.Array, direct: bool) -> jax.Array:
-    too_thin_to_gain = kernel.shape[2] * kernel.shape[3] < 2048
-    return _xla_conv(x, kernel) if direct or too_thin_to_gain else winograd.conv(x, kernel)
-
-
-_cpu_conv.defvjp(
-    lambda x, kernel, _: (_cpu_conv(x, kernel, False), (x, kernel)),
-    lambda _, saved, dy: (_cpu_conv(dy, mirror(saved[1]), False), kernel_gradient(saved[0], dy)),
-)
-
-
-@jax.custom_vjp
-def _plain_cpu_conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return _xla_conv(x, kernel)
-
-
-def _plain_gradients(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Both as convolutions in the one layout that XLA runs fast wherever they stand."""
-    x, kernel = saved
-    swapped = lax.optimization_barrier((x.transpose(3, 1, 2, 0), dy.transpose(1, 2, 0, 3)))
-    dk = _xla_conv(swapped[0], swapped[1], margin=len(kernel) // 2)
-    return _plain_cpu_conv(dy, mirror(kernel)), dk.transpose(1, 2, 0, 3)
-
-
-_plain_cpu_conv.defvjp(lambda x, kernel: (_plain_cpu_conv(x, kernel), (x, kernel)), _plain_gradients)
-
-
-def enlarging_conv(
-    x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None, *, scale: int
-) -> jax.Array:
-    """`conv(nearest(x, scale), kernel, bias)` for a 3x3 kernel.
-
-    When doubling, an output pixel sees only 2x2 input pixels, so four 2x2 kernels on the small picture do
-    the job with 2.25 times fewer operations. A CPU saves as much with Winograd's algorithm.
-    """
-    if scale != 2 or cpu_float32():
-        return conv(nearest(x, scale), kernel, bias)
-    merge = jnp.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], kernel.dtype)  # phase, new tap, tap
-    phases = jnp.einsum("pay,qbx,yxio->abipqo", merge, merge, kernel, precision="highest")
-    dtype = compute.current().dtype
-    y = _xla_conv(x.astype(dtype), phases.reshape(2, 2, x.shape[-1], -1).astype(dtype), margin=1)
-    n, height, width, _ = y.shape
-    y = y.reshape(n, height, width, 2, 2, -1).swapaxes(2, 3).reshape(n, 2 * height, 2 * width, -1)
-    y = y[:, 1:-1, 1:-1]
-    return y if bias is None else y + bias.astype(dtype)
+@replaceable(loops.unrolled)
+def scan(layer: Callable[[PyTree, PyTree], PyTree], x: PyTree, stack: PyTree) -> PyTree:
+    """Applies `x = layer(x, params)` for each slice of a stack of small layers' parameters."""
+    return lax.scan(lambda x, params: (layer(x, params), None), x, stack)[0]
 
 
 def leaky_relu(x: jax.Array, slope: float | jax.Array = 0.2) -> jax.Array:
     """Leaky ReLU, or PReLU if there is a slope for each channel. Its gradient at 0 is PyTorch's."""
     return jnp.where(x > 0, x, x * jnp.asarray(slope, x.dtype))
-
-
-def nearest(x: Any, scale: int) -> Any:
-    """Repeats each pixel `scale` times in both directions."""
-    return x.repeat(scale, -3).repeat(scale, -2)
 
 
 def pixel_shuffle(x: jax.Array, scale: int) -> jax.Array:

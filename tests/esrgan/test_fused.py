@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType
 
-from ganjax.esrgan.networks import fused
 from ganjax.esrgan.networks.generators import RRDB, Compact
 from ganjax.kernels import convolution, layers, planes, weight_gradient
 from ganjax.nn import compute
@@ -43,10 +42,10 @@ def results(network, params, x, mask, weights):
 
 
 def run(network, inputs, dtype="float32", kernels=False):
-    """`results` as a GPU defines them. On a CPU, that and no optimisation are the quickest to compile."""
+    """`results` as a GPU computes them, and by default from the plain definition."""
     quick = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
     jit = quick if jax.default_backend() == "cpu" else compute.jit
-    with compute.using(compute.Compute("gpu", dtype, kernels)):
+    with compute.using(compute.Compute("gpu", dtype, kernels, fast_paths=kernels or dtype != "float32")):
         return jit(partial(results, network))(*inputs)
 
 
@@ -85,11 +84,16 @@ def test_a_mesh_gives_the_same_results_even_for_an_uneven_batch(emulated):
         assert worst(run(network, inputs, kernels=True), want) < 1e-4
 
 
-def test_only_whole_planes_are_supported():
-    assert fused.supports(RRDB(width=96, growth=64))
-    assert fused.supports(Compact(width=24))
-    assert not fused.supports(RRDB(width=48))
-    assert not fused.supports(RRDB(growth=16))
+def test_only_whole_planes_are_supported(emulated):
+    def is_fused(network):
+        with compute.using(compute.Compute("gpu", "float32", kernels=True)):
+            params, x, *_ = problem(network, (1, 4, 4, 3))
+            return "conv_general" not in str(jax.make_jaxpr(network.apply)({"params": params}, x))
+
+    assert is_fused(RRDB(1, width=96, growth=64, depth=1))
+    assert is_fused(Compact(width=24, depth=1))
+    assert not is_fused(RRDB(1, width=48, depth=1))
+    assert not is_fused(RRDB(1, growth=16, depth=1))
 
 
 @lowers

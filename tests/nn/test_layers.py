@@ -1,47 +1,42 @@
+"""The plain definitions against PyTorch. `test_fast_paths.py` holds the fast paths to them."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import lax
 
 from ganjax.nn import compute, layers
 
-PLATFORMS = [compute.Compute("cpu", "float32"), compute.Compute("tpu", "float32")]
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "options"),
+    [
+        ((2, 9, 4), (3, 4, 5), {"stride": 2, "padding": 1}),
+        ((2, 7, 6, 4), (5, 3, 2, 6), {"padding": (2, 0), "groups": 2}),
+        ((2, 7, 6, 2), (4, 4, 2, 3), {"stride": 2, "padding": 1}),
+        ((1, 3, 4, 5, 2), (3, 3, 3, 2, 3), {"padding": 1}),
+    ],
+)
+def test_conv_is_pytorchs(shape, kernel, options):
+    torch = pytest.importorskip("torch")
+    x, kernel, bias = (torch.randn(size) for size in (shape, kernel, kernel[-1:]))
+    theirs = getattr(torch.nn.functional, f"conv{x.ndim - 2}d")
+    want = theirs(x.movedim(-1, 1), kernel.movedim((-1, -2), (0, 1)), bias, **options).movedim(1, -1)
+    with compute.reference():
+        got = layers.conv(x.numpy(), kernel.numpy(), bias.numpy(), **options)
+    np.testing.assert_allclose(got, want, atol=1e-4)
 
 
-def plain(x, kernel):
-    return lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
-
-
-def assert_same_function(ours, definition, *shapes):
-    args = [np.random.default_rng(0).normal(size=shape).astype(np.float32) for shape in shapes]
-
-    def with_gradients(function):
-        def run(*args):
-            y, pull = jax.vjp(function, *args)
-            return function(*args), y, *pull(jnp.cos(jnp.arange(y.size).reshape(y.shape)))
-
-        return jax.jit(run)(*args)
-
-    for got, want in zip(with_gradients(ours), with_gradients(definition), strict=True):
-        np.testing.assert_allclose(got, want, atol=2e-5 * np.abs(want).max())
-
-
-@pytest.mark.parametrize("size", [(1, 1), (7, 5), (8, 3)])
-def test_winograd_is_a_convolution(size):
-    assert_same_function(layers.conv, plain, (2, *size, 64), (3, 3, 64, 32))
-
-
-@pytest.mark.parametrize("how", PLATFORMS)
-@pytest.mark.parametrize("scale", [2, 3])
-def test_enlarging_conv_is_nearest_then_a_convolution(how, scale):
-    with compute.using(how):
-        assert_same_function(
-            lambda x, k: layers.enlarging_conv(x, k, scale=scale),
-            lambda x, k: plain(layers.nearest(x, scale), k),
-            (2, 5, 3, 4),
-            (3, 3, 4, 6),
-        )
+@pytest.mark.parametrize(("size", "stride", "extra"), [(5, 2, 1), (4, 2, 0), (3, 3, 2)])
+def test_conv_transpose_is_pytorchs(size, stride, extra):
+    torch = pytest.importorskip("torch")
+    x, kernel = torch.randn(2, 5, 6, 2), torch.randn(size, size, 2, 3)
+    want = torch.nn.functional.conv_transpose2d(
+        x.movedim(-1, 1), kernel.permute(2, 3, 0, 1), None, stride, (size - 1) // 2, extra
+    )
+    with compute.reference():
+        got = layers.conv_transpose(x.numpy(), kernel.numpy(), stride=stride)
+    np.testing.assert_allclose(got, want.movedim(1, -1), atol=1e-4)
 
 
 def test_a_change_of_precision_recompiles():

@@ -1,7 +1,6 @@
 """The reference BiGAN's networks: 5x5 convolutions, batch normalisation and dropout."""
 
 import math
-from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -10,8 +9,7 @@ import jax.numpy as jnp
 from ganjax.bigan.networks.given import Given
 from ganjax.nn import replicas
 from ganjax.nn.dense import dense
-from ganjax.nn.layers import conv, leaky_relu
-from ganjax.nn.strided import doubling_conv, halving_conv
+from ganjax.nn.layers import conv, conv_transpose, leaky_relu
 from ganjax.types import require_positive
 
 SLOPE = 0.1
@@ -30,8 +28,8 @@ class ReferenceGenerator(nn.Module):
         grid = (-(-height // 16), -(-width // 16), self.width)
         x = nn.relu(_dense(math.prod(grid))(jnp.concatenate([z, given.labels], 1))).reshape(-1, *grid)
         for factor in (1, 2, 4):
-            x = nn.relu(_normalise(_Conv(factor * self.width, doubling_conv, bias=False)(x), given))
-        return jnp.tanh(_Conv(channels, doubling_conv)(x)[:, :height, :width].astype(jnp.float32))
+            x = nn.relu(_normalise(_Conv(factor * self.width, 2, transposed=True, bias=False)(x), given))
+        return jnp.tanh(_Conv(channels, 2, transposed=True)(x)[:, :height, :width].astype(jnp.float32))
 
 
 class ReferenceEncoder(nn.Module):
@@ -43,9 +41,9 @@ class ReferenceEncoder(nn.Module):
     def __call__(self, x: jax.Array, given: Given) -> tuple[jax.Array, jax.Array]:
         require_positive(self, "width")
         features = _tower(x, self.width, 4 * self.width, given)
-        outputs = _dense(given.outputs)(features.reshape(len(x), -1)).astype(jnp.float32)
-        pooled = jax.image.resize(features, (len(x), 4, 4, features.shape[-1]), "linear")
-        return outputs, pooled.reshape(len(x), -1)
+        outputs = _dense(given.outputs)(features.reshape(x.shape[0], -1)).astype(jnp.float32)
+        pooled = jax.image.resize(features, (x.shape[0], 4, 4, features.shape[-1]), "linear")
+        return outputs, pooled.reshape(x.shape[0], -1)
 
 
 class ReferenceDiscriminator(nn.Module):
@@ -56,7 +54,7 @@ class ReferenceDiscriminator(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, z: jax.Array, given: Given) -> tuple[jax.Array, jax.Array]:
         require_positive(self, "width")
-        picture = _tower(x, self.width, 2 * self.width, given).reshape(len(x), -1)
+        picture = _tower(x, self.width, 2 * self.width, given).reshape(x.shape[0], -1)
         code = leaky_relu(_dense(16 * self.width)(jnp.concatenate([z, given.labels], 1)), SLOPE)
         both = jnp.concatenate([picture, _drop(code, given.fork("code"))], 1)
         features = leaky_relu(_dense(32 * self.width)(both), SLOPE)
@@ -65,22 +63,22 @@ class ReferenceDiscriminator(nn.Module):
 
 class _Conv(nn.Module):
     features: int
-    operation: Callable[[jax.Array, jax.Array], jax.Array] = conv
+    stride: int = 1
+    transposed: bool = False
     bias: bool = True
     """Batch normalisation would cancel one."""
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = self.operation(x, self.param("kernel", _INITIALISER, (5, 5, x.shape[-1], self.features)))
-        return (
-            y + self.param("bias", nn.initializers.zeros, self.features).astype(y.dtype) if self.bias else y
-        )
+        kernel = self.param("kernel", _INITIALISER, (5, 5, x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, self.features) if self.bias else None
+        return (conv_transpose if self.transposed else conv)(x, kernel, bias, stride=self.stride)
 
 
 def _tower(x: jax.Array, width: int, last: int, given: Given) -> jax.Array:
     x = leaky_relu(_Conv(width)(x), SLOPE)
     for i, features in enumerate((width, last)):
-        x = leaky_relu(_normalise(_Conv(features, halving_conv, bias=False)(x), given), SLOPE)
+        x = leaky_relu(_normalise(_Conv(features, 2, bias=False)(x), given), SLOPE)
         x = _drop(x, given.fork(f"tower {i}"))
     return x
 

@@ -12,8 +12,10 @@ import jax.numpy as jnp
 
 from ganjax.bigan.networks.given import Given
 from ganjax.nn.dense import dense
-from ganjax.nn.layers import leaky_relu, small_conv
-from ganjax.nn.strided import from_blocks, to_blocks
+from ganjax.nn.dispatch import FastPath
+from ganjax.nn.fast.convolution import direct
+from ganjax.nn.layers import Conv, leaky_relu
+from ganjax.nn.primitives import from_blocks, to_blocks
 from ganjax.types import require_positive
 
 _KEEP, _RECTIFIED = nn.initializers.lecun_normal(), nn.initializers.he_normal()
@@ -53,7 +55,7 @@ class _Pyramid(nn.Module):
         for i, (*_, channels) in enumerate(self.levels(given)):
             x = _dense(channels)(_halve(x)) if i else _Conv(channels)(to_blocks(x))
             x = leaky_relu(self.refine(x))
-        return x.reshape(len(x), -1)
+        return x.reshape(x.shape[0], -1)
 
 
 class ResidualGenerator(_Pyramid):
@@ -66,7 +68,9 @@ class ResidualGenerator(_Pyramid):
         for height, width, channels in finer:
             x = self.refine(from_blocks(_dense(4 * channels)(leaky_relu(x)))[:, :height, :width])
         height, width, channels = given.shape
-        x = _Conv(4 * channels, nn.initializers.variance_scaling(0.1, "fan_in", "normal"))(leaky_relu(x))
+        x = _Conv(4 * channels, kernel_init=nn.initializers.variance_scaling(0.1, "fan_in", "normal"))(
+            leaky_relu(x)
+        )
         return from_blocks(x)[:, :height, :width].astype(jnp.float32)
 
 
@@ -106,14 +110,9 @@ class ResidualDiscriminator(_Pyramid):
         return logits[:, 0] + (0 if labels is None else (logits[:, 1:] * labels).sum(1))
 
 
-class _Conv(nn.Module):
-    features: int
-    initialiser: nn.initializers.Initializer = _RECTIFIED
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        y = small_conv(x, self.param("kernel", self.initialiser, (3, 3, x.shape[-1], self.features)))
-        return y + self.param("bias", nn.initializers.zeros, self.features).astype(y.dtype)
+class _Conv(Conv):
+    kernel_init: nn.initializers.Initializer = _RECTIFIED
+    prefer: FastPath | None = direct
 
 
 def _dense(features: int, initialiser: nn.initializers.Initializer = _RECTIFIED) -> nn.Dense:

@@ -4,13 +4,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ganjax.esrgan.networks.generators import PYTORCH
 from ganjax.nn import replicas
-from ganjax.nn.layers import conv, leaky_relu
+from ganjax.nn.layers import PYTORCH_INIT, conv, leaky_relu
 from ganjax.nn.spectral import power_step
 from ganjax.types import require
-
-_INIT = nn.initializers.variance_scaling(PYTORCH, "fan_in", "uniform")
 
 
 class _Conv(nn.Module):
@@ -24,7 +21,7 @@ class _Conv(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         side = 4 if self.halve else 3
-        kernel = self.param("kernel", _INIT, (side, side, x.shape[-1], self.features))
+        kernel = self.param("kernel", PYTORCH_INIT, (side, side, x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else None
         if self.spectral_norm:
             vector = self.variable(
@@ -54,8 +51,8 @@ class VGGDiscriminator(nn.Module):
             width = self.width * 2 ** min(level, 3)
             x = normalised(_Conv(width)(x)) if level else leaky_relu(_Conv(width, use_bias=True)(x))
             x = normalised(_Conv(width, halve=True)(x))
-        x = leaky_relu(nn.Dense(100, kernel_init=_INIT)(x.reshape(len(x), -1)))
-        return nn.Dense(1, kernel_init=_INIT)(x)[:, 0]
+        x = leaky_relu(nn.Dense(100, kernel_init=PYTORCH_INIT)(x.reshape(x.shape[0], -1)))
+        return nn.Dense(1, kernel_init=PYTORCH_INIT)(x)[:, 0]
 
 
 class UNetDiscriminator(nn.Module):

@@ -8,13 +8,15 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from ganjax.nn import compute, layers, replicas, winograd
+from ganjax.facevid.networks import fast
+from ganjax.nn import replicas
+from ganjax.nn.layers import PYTORCH_INIT, conv
 from ganjax.nn.spectral import power_step
-
-_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # PyTorch's
 
 
 class Conv(nn.Module):
+    """A convolution, with the normalisations that may go with it."""
+
     features: int
     side: int = 3
     """The kernel's, along every axis. An odd kernel is zero-padded, and an even one not."""
@@ -28,59 +30,19 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", _INIT, (*[self.side] * (x.ndim - 2), x.shape[-1], self.features))
+        kernel = self.param("kernel", PYTORCH_INIT, (*[self.side] * (x.ndim - 2), x.shape[-1], self.features))
         if self.spectral:
             kernel = kernel / self._largest_singular_value(kernel)
-        x, kernel = (a.astype(compute.current().dtype) for a in (x, kernel))
-        if self.side == 1:
-            x = x[..., :: self.stride, :: self.stride, :]
-            y = jnp.dot(
-                x.reshape(-1, x.shape[-1]), kernel.reshape(-1, self.features), precision=compute.exact(x)
-            )
-            y = y.reshape(*x.shape[:-1], -1)
-        else:
-            y = self._volume(x, kernel) if x.ndim == 5 else self._picture(x, kernel)
-        if self.use_bias:
-            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
-        return batch_norm(y, "norm") if self.norm else y
-
-    def _picture(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
-        if self.side % 2 == 0:
-            return layers.conv(x, kernel)[
-                :, self.side // 2 - 1 : 1 - self.side // 2, self.side // 2 - 1 : 1 - self.side // 2
-            ]
-        wide = self.side == 3 and kernel[0, 0].size >= 64 * 96
-        in_use = not self.is_mutable_collection("batch_stats")  # that form has no fast gradient
-        if self.side == 7 and min(kernel.shape[2:]) >= 64 and in_use and layers.cpu_float32():
-            return winograd.conv_7x7(x, kernel)
-        if self.enlarge:
-            if wide or compute.current().platform != "cpu":
-                return layers.enlarging_conv(x, kernel, scale=2)
-            x = layers.nearest(x, 2)
-        return (
-            layers.conv(x, kernel, stride=self.stride)
-            if wide or self.stride > 1
-            else layers.small_conv(x, kernel)
+        y = conv(
+            x,
+            kernel,
+            self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else None,
+            stride=self.stride,
+            padding=self.side // 2 if self.side % 2 else 0,
+            upsample=2 if self.enlarge else 1,
+            prefer=fast.in_training if self.is_mutable_collection("batch_stats") else fast.in_inference,
         )
-
-    def _volume(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
-        """One 2-D convolution of all slices, with the kernel's depth laid along its thinner end."""
-        batch, depth, side = *x.shape[:2], self.side
-        margin = ((0, 0), (side // 2, side // 2), (0, 0), (0, 0), (0, 0))
-
-        if compute.current().platform == "cpu" and x[..., 0].size * 4**self.enlarge <= 2 * self.features:
-            return _by_patches(layers.nearest(x, 1 + self.enlarge), kernel)
-
-        def sliced(x: jax.Array, kernel: jax.Array) -> jax.Array:
-            y = self._picture(x.reshape(-1, *x.shape[2:]), kernel)
-            return y.reshape(batch, depth, *y.shape[1:])
-
-        if x.shape[-1] > 2 * self.features and not self.enlarge:
-            taps = jnp.split(jnp.pad(sliced(x, jnp.concatenate(list(kernel), -1)), margin), side, -1)
-            return sum((tap[:, i : i + depth] for i, tap in enumerate(taps[1:], 1)), taps[0][:, :depth])
-        x = jnp.pad(x, margin)
-        stacked = jnp.concatenate([x[:, i : i + depth] for i in range(side)], -1)
-        return sliced(stacked, jnp.concatenate(list(kernel), -2))
+        return batch_norm(y, "norm") if self.norm else y
 
     def _largest_singular_value(self, kernel: jax.Array) -> jax.Array:
         vector = self.variable("spectral", "vector", jnp.ones, self.features)
@@ -88,17 +50,6 @@ class Conv(nn.Module):
         if self.is_mutable_collection("spectral"):
             value.value, vector.value = power_step(kernel, vector.value)
         return value.value
-
-
-def _by_patches(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A convolution of a volume as one product. Few cells cost less to rearrange than the kernel does."""
-    side, sides = len(kernel), x.shape[1:4]
-    x = jnp.pad(x, [(0, 0), *[(side // 2, side // 2)] * 3, (0, 0)])
-    for axis in (3, 2, 1):
-        x = jnp.concatenate(
-            [jax.lax.slice_in_dim(x, i, i + sides[axis - 1], axis=axis) for i in range(side)], -1
-        )
-    return (jax.lax.collapse(x, 0, 4) @ jax.lax.collapse(kernel, 0, 4)).reshape(*x.shape[:4], -1)
 
 
 def batch_norm(x: jax.Array, name: str) -> jax.Array:
@@ -141,4 +92,4 @@ def unfold(x: jax.Array, depth: int) -> jax.Array:
 
 def fold(x: jax.Array) -> jax.Array:
     """The inverse of `unfold`."""
-    return jnp.moveaxis(x, 1, -1).reshape(len(x), *x.shape[2:4], -1)
+    return jnp.moveaxis(x, 1, -1).reshape(x.shape[0], *x.shape[2:4], -1)

@@ -1,4 +1,4 @@
-"""The generators on the fused kernels: the functions of `networks`, from the same parameters."""
+"""RRDB and the compact network on the fused kernels, which are imported late, as Pallas is slow to load."""
 
 import functools
 import math
@@ -9,9 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import AxisType, PartitionSpec
 
-from ganjax.kernels.dense import CONVS, Stack, residual_blocks
-from ganjax.kernels.layers import conv, conv_to_images
 from ganjax.kernels.planes import PLANE, Mask, pad_to_multiple, to_planes
+from ganjax.nn.compute import Compute
 from ganjax.nn.layers import nearest, pixel_shuffle
 from ganjax.types import Params
 
@@ -20,16 +19,23 @@ SLOPE = 0.2
 Generator = Callable[[Any, Params, jax.Array, Mask], jax.Array]
 
 
-def supports(network: Any) -> bool:
-    """Whether the network's features fill whole planes. Those of a compact network are padded to fit."""
-    return not hasattr(network, "growth") or network.width % PLANE == network.growth % PLANE == 0
+def rrdb(how: Compute, network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array | None:
+    """The fast path of `rrdb.rrdb`, for features that fill whole planes."""
+    if not how.kernels or network.is_initializing() or network.width % PLANE or network.growth % PLANE:
+        return None
+    return _rrdb(network, params, x, mask)
+
+
+def compact(how: Compute, network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array | None:
+    """The fast path of `compact.compact`. Features of any width are padded to fit."""
+    return _compact(network, params, x, mask) if how.kernels and not network.is_initializing() else None
 
 
 def _on_each_device(generator: Generator) -> Callable[..., jax.Array]:
     """Split the batch over the current mesh, since XLA cannot partition a kernel itself."""
 
     @functools.wraps(generator)
-    def sharded(network: Any, params: Params, x: jax.Array, mask: Mask = None) -> jax.Array:
+    def sharded(network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array:
         mesh = jax.sharding.get_abstract_mesh()
         kinds = zip(mesh.axis_names, mesh.axis_types, strict=True)
         axes = tuple(name for name, kind in kinds if kind != AxisType.Manual)
@@ -51,8 +57,10 @@ def _on_each_device(generator: Generator) -> Callable[..., jax.Array]:
 
 
 @_on_each_device
-def rrdb(network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array:
-    """`networks.RRDB` after its pixel unshuffle, from float32 (N, H, W, C) to float32."""
+def _rrdb(network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array:
+    from ganjax.kernels.dense import CONVS, Stack, residual_blocks
+    from ganjax.kernels.layers import conv, conv_to_images
+
     stack = Stack(
         network.width // PLANE, network.growth // PLANE, SLOPE, network.residual_scale, network.remat
     )
@@ -68,8 +76,9 @@ def rrdb(network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array:
 
 
 @_on_each_device
-def compact(network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array:
-    """`networks.Compact`, from float32 (N, H, W, C) to float32."""
+def _compact(network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array:
+    from ganjax.kernels.layers import conv, conv_to_images
+
     layer = jax.checkpoint(conv) if network.remat else conv
     h = conv(to_planes(x), params["first"], mask)
     # Unrolled, because a compiled loop would copy the features once a layer.

@@ -1,0 +1,152 @@
+"""Fast paths of `layers.conv`. Each gets `x` at the current precision, and the kernel as it is stored."""
+
+import itertools
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from ganjax.kernels.plain import mirror
+from ganjax.nn.compute import Compute, exact
+from ganjax.nn.fast import winograd
+from ganjax.nn.primitives import ConvOptions, convolve, half_padding, nearest
+
+
+def keeps_size(kernel: jax.Array, options: ConvOptions) -> bool:
+    """Whether this is the usual convolution of a picture: an odd kernel, padded, with no stride or groups."""
+    odd = kernel.ndim == 4 and all(side % 2 for side in kernel.shape[:2])
+    return odd and options == ConvOptions(half_padding(kernel), upsample=options.upsample)
+
+
+def suits_winograd(how: Compute) -> bool:
+    """Whether Winograd's algorithm is both faster and exact enough."""
+    return (how.platform, how.dtype) == ("cpu", "float32")
+
+
+def winograd_3x3(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
+    """On a CPU, Winograd's algorithm in both passes. The last bits of a result depend on its row number."""
+    if not (suits_winograd(how) and keeps_size(kernel, options) and kernel.shape[:2] == (3, 3)):
+        return None
+    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype), True)
+
+
+def winograd_in_training(
+    how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions
+) -> jax.Array | None:
+    """The same under differentiation only, so that in inference tiles equal the whole, bit for bit."""
+    if not (suits_winograd(how) and keeps_size(kernel, options) and kernel.shape[:2] == (3, 3)):
+        return None
+    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype), False)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _winograd(x: jax.Array, kernel: jax.Array, in_inference: bool) -> jax.Array:
+    wide_enough_to_gain = kernel.shape[2] * kernel.shape[3] >= 2048
+    return winograd.conv(x, kernel) if in_inference and wide_enough_to_gain else convolve(x, kernel)
+
+
+_winograd.defvjp(
+    lambda x, kernel, _: (_winograd(x, kernel, True), (x, kernel)),
+    lambda _, saved, dy: (_winograd(dy, mirror(saved[1]), True), winograd.kernel_gradient(saved[0], dy)),
+)
+
+
+def conv_3x3(how: Compute, x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A padded 3x3 convolution, for fast paths that are built of them."""
+    return _winograd(x, kernel, True) if suits_winograd(how) else convolve(x, kernel)
+
+
+def kernel_gradient_3x3(how: Compute, x: jax.Array, dy: jax.Array) -> jax.Array:
+    """The gradient of its kernel, given its input and its output's gradient."""
+    if suits_winograd(how):
+        return winograd.kernel_gradient(x, dy)
+    kernel = jax.ShapeDtypeStruct((3, 3, x.shape[-1], dy.shape[-1]), x.dtype)
+    return jax.linear_transpose(partial(convolve, x), kernel)(dy)[0]
+
+
+def direct(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
+    """On a CPU, the plain sums with gradients that stay fast, to any order, inside loops and branches.
+
+    Networks of many small layers prefer it, since Winograd's algorithm compiles for longer than it saves.
+    """
+    if how.platform != "cpu" or not keeps_size(kernel, options):
+        return None
+    return _direct(nearest(x, options.upsample), kernel.astype(x.dtype))
+
+
+@jax.custom_vjp
+def _direct(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return convolve(x, kernel)
+
+
+def _direct_gradients(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Both as convolutions in the one layout that XLA runs fast wherever they stand."""
+    x, kernel = saved
+    swapped = lax.optimization_barrier((x.transpose(3, 1, 2, 0), dy.transpose(1, 2, 0, 3)))
+    dk = convolve(*swapped, ConvOptions(half_padding(kernel)))
+    return _direct(dy, mirror(kernel)), dk.transpose(1, 2, 0, 3)
+
+
+_direct.defvjp(lambda x, kernel: (_direct(x, kernel), (x, kernel)), _direct_gradients)
+
+
+def subpixel(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
+    """Doubling and then a 3x3 convolution, as four 2x2 convolutions of the small picture.
+
+    An output pixel sees only 2x2 input pixels, so this takes 2.25 times fewer operations. A CPU saves as much
+    with Winograd's algorithm.
+    """
+    if suits_winograd(how) or kernel.shape[:-2] != (3, 3) or options != ConvOptions((1, 1), upsample=2):
+        return None
+    merge = jnp.array([[[1, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, 1, 1]]], kernel.dtype)  # phase, new tap, tap
+    phases = jnp.einsum("pay,qbx,yxio->abipqo", merge, merge, kernel, precision="highest")
+    y = convolve(x, phases.reshape(2, 2, x.shape[-1], -1), ConvOptions((1, 1)))
+    n, height, width, _ = y.shape
+    y = y.reshape(n, height, width, 2, 2, -1).swapaxes(2, 3).reshape(n, 2 * height, 2 * width, -1)
+    return y[:, 1:-1, 1:-1]
+
+
+def trimmed(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
+    """A small unpadded convolution, padded and then trimmed, which JAX 0.10 runs far faster on a CPU."""
+    if kernel.shape[:-2] not in ((3, 3), (4, 4)) or options != ConvOptions((0, 0)):
+        return None
+    padded = direct(how, x, kernel, ConvOptions((1, 1)))
+    return (convolve(x, kernel) if padded is None else padded)[:, 1:-1, 1:-1]
+
+
+def pointwise(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
+    """On a CPU, a 1x1 convolution as a matrix product."""
+    if how.platform != "cpu" or kernel.shape[:-2] != (1, 1) or options != ConvOptions((0, 0), options.stride):
+        return None
+    return per_pixel(x[:, :: options.stride, :: options.stride], kernel)
+
+
+def along_time(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
+    """A convolution of (batch, time, features) as one matrix product, whose gradient is far faster."""
+    if x.ndim != 3 or options.groups > 1 or options.upsample > 1:
+        return None
+    padded = jnp.pad(x, ((0, 0), options.padding * 2, (0, 0)))
+    places = padded.shape[1] - len(kernel) + 1
+    taps = [lax.slice_in_dim(padded, i, i + places, options.stride, 1) for i in range(len(kernel))]
+    return per_pixel(jnp.concatenate(taps, -1), kernel)
+
+
+def per_pixel(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The product of each pixel's channels with a kernel, flattened to a matrix."""
+    rows, matrix = x.reshape(-1, x.shape[-1]), kernel.reshape(x.shape[-1], -1).astype(x.dtype)
+    return jnp.dot(rows, matrix, precision=exact(x)).reshape(*x.shape[:-1], -1)
+
+
+def depthwise(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
+    """On a CPU, a small depthwise convolution as a sum of shifted pictures, which XLA fuses."""
+    small = kernel.ndim == 4 and max(kernel.shape[:2]) <= 7 and kernel.shape[2:] == (1, x.shape[-1])
+    if how.platform != "cpu" or not small or options != ConvOptions(options.padding, groups=x.shape[-1]):
+        return None
+    padded = jnp.pad(x, [(0, 0), *((margin, margin) for margin in options.padding), (0, 0)])
+    height, width = (padded.shape[1 + axis] - kernel.shape[axis] + 1 for axis in (0, 1))
+    first, *others = (
+        padded[:, i : i + height, j : j + width] * kernel[i, j, 0].astype(x.dtype)
+        for i, j in itertools.product(*map(range, kernel.shape[:2]))
+    )
+    return sum(others, first)
