@@ -32,14 +32,13 @@ def prepare(
     key: jax.Array,
     *,
     scale: int,
-    unshuffle: int,
     channels: int,
     scaling: Scaling | None,
     flips: bool,
     degradation: Degradation | None,
 ) -> Examples:
     """Trims the crops to fit the scale, augments them, and makes the small pictures if the data has none."""
-    side = batch["high"].shape[1] // (scale * unshuffle) * unshuffle
+    side = batch["high"].shape[1] // scale
     sides = {"low": side, "high": side * scale}
     batch = {
         name: jnp.broadcast_to(

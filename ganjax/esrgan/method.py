@@ -13,6 +13,7 @@ from ganjax.esrgan.degradations import Degradation
 from ganjax.esrgan.examples import Examples, prepare
 from ganjax.esrgan.model import Scaling, Upscaler
 from ganjax.esrgan.networks.discriminators import VGGDiscriminator
+from ganjax.esrgan.networks.generators import ARCHITECTURES
 from ganjax.losses import adversarial
 from ganjax.losses.catalogue import TERMS, picture_loss
 from ganjax.nn.replicas import mean
@@ -49,7 +50,7 @@ class PixelPhase(GradientMethod):
 
     former_names: ClassVar[dict[str, str]] = {"pixel_loss": "loss.pixel.function"}
 
-    generator: nn.Module | None = None
+    generator: nn.Module | None = config.choice(None, ARCHITECTURES, inherited=True)
     """None takes the architecture of the model that the stage starts from."""
     optimizer: Optimizer = Adam(2e-4)
     loss: Loss = config.choice(picture_loss(pixel=1.0), TERMS)
@@ -117,7 +118,6 @@ class PixelPhase(GradientMethod):
             batch,
             state.key_for("examples"),
             scale=generator.scale,
-            unshuffle=getattr(generator, "unshuffle", 1),
             channels=inputs.channels,
             scaling=inputs.scaling,
             flips=inputs.scaling is None if self.flips is None else self.flips,
@@ -149,8 +149,8 @@ class PixelPhase(GradientMethod):
         grey_for_rgb = (data.channels, model.channels, data.scaling) == (1, 3, None)
         fits = grey_for_rgb or data.channels == model.channels
         require(fits, f"the data has {data.channels} channel(s), but the model is {model.summary}")
-        outputs = getattr(model.generator, "out_channels", None)
-        require(outputs in (None, model.channels), f"the data has {model.channels} channel(s), not {outputs}")
+        outputs = model.out_channels
+        require(outputs == model.channels, f"the data has {model.channels} channel(s), not {outputs}")
         require(
             data.scale in (None, model.scale), f"the pairs are x{data.scale}, but the model is x{model.scale}"
         )
