@@ -76,21 +76,7 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
         from ganjax.esrgan.model import bicubic_model
 
         return bicubic_model(4 if scale is None else scale)
-    if spec == DEFAULT_UPSCALER:
-        path = SHIPPED
-    elif (folder := Path(spec).expanduser()).is_dir():
-        path = folder / "model.safetensors"
-        require(
-            path.exists(), f"{spec} holds no model.safetensors: it is not a run folder, or has not saved yet"
-        )
-    else:
-        exists = spec.startswith("hf://") or folder.exists()
-        require(
-            exists, f"{spec}: no such file or folder; the built-in models are bicubic and {DEFAULT_UPSCALER}"
-        )
-        path = files.locate(spec)
-
-    arrays, metadata = tensors.read(path)
+    arrays, metadata = tensors.read(locate(spec))
     try:
         if model_file.METADATA_KEY in metadata:
             kind = model_file.kind_in(metadata)
@@ -109,6 +95,26 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
         scale in (None, found), f"{spec} is a {f'x{found}' if found else loaded.kind} model, not x{scale}"
     )
     return loaded
+
+
+def locate(spec: str) -> Path:
+    """The file that holds a MODEL."""
+    if spec == DEFAULT_UPSCALER:
+        return SHIPPED
+    if (folder := Path(spec).expanduser()).is_dir():
+        path = folder / "model.safetensors"
+        require(
+            path.exists(), f"{spec} holds no model.safetensors: it is not a run folder, or has not saved yet"
+        )
+        return path
+    exists = spec.startswith("hf://") or folder.exists()
+    require(exists, f"{spec}: no such file or folder; the built-in models are bicubic and {DEFAULT_UPSCALER}")
+    return files.locate(spec)
+
+
+def files_of(specs: Iterable[str]) -> list[Path]:
+    """The files that hold these MODELs."""
+    return [locate(spec) for spec in specs if spec != "bicubic"]
 
 
 def _from_pytorch(arrays: dict[str, np.ndarray], scale: int | None) -> Model:

@@ -208,13 +208,6 @@ def test_commands_refuse_a_read_only_output_and_another_systems_model(system, li
     assert not contents(tmp_path / "out")
 
 
-@pytest.mark.parametrize(("system", "name"), [("gmvae", "model.safetensors"), ("distaug", "000000.png")])
-def test_commands_that_choose_their_files_names_spare_a_strangers(system, name, command, tmp_path):
-    (tmp_path / "out" / name).write_text("precious")
-    assert "choose another" in command(COMMANDS[system].removesuffix("/x.png"), system)
-    assert (tmp_path / "out" / name).read_text() == "precious"
-
-
 def test_commands_explain_a_lack_of_memory(command, monkeypatch):
     monkeypatch.setattr("ganjax.esrgan.tiling._forward", exhaust_memory)
     monkeypatch.setattr("ganjax.distaug.sampling._draw", exhaust_memory)

@@ -3,6 +3,7 @@ from pathlib import Path
 import tyro
 
 import ganjax
+from ganjax.cli.batch import finish
 
 
 def animate(
@@ -19,7 +20,7 @@ def animate(
     pitch: float | None = None,
     roll: float | None = None,
     save_keypoints: Path | None = None,
-) -> None:
+) -> int:
     """Moves a picture as a video moves. Animate only people who have agreed to it.
 
     Args:
@@ -38,11 +39,11 @@ def animate(
     """
     transfer = {"relative": not absolute, "start": start, "movement": movement, "adapt_scale": adapt_scale}
     view = {"yaw": yaw, "pitch": pitch, "roll": roll}
-    ganjax.facevid.animate_file(
+    report = ganjax.facevid.animate_file(
         ganjax.load(model), source, driving, out, save_keypoints=save_keypoints, **transfer, **view
     )
-    print(out)
+    return finish(report, [out])
 
 
-def main(args: list[str]) -> None:
-    tyro.cli(animate, args=args, prog="ganjax animate")
+def main(args: list[str]) -> int:
+    return tyro.cli(animate, args=args, prog="ganjax animate")

@@ -18,6 +18,7 @@ def anomalies(
     maps: bool = True,
     normal: str | None = None,
     score: Literal["novelty", "region", "egbad"] | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Scores pictures with a BiGAN that was trained on normal ones, and prints a summary as JSON.
 
@@ -29,19 +30,22 @@ def anomalies(
         maps: Whether to write the heat maps.
         normal: Normal pictures that the model was not trained on, to set the threshold anew.
         score: With --normal: another score than the model's.
+        overwrite: Replaces the results of other inputs, and files that ganjax did not write.
     """
     require(normal or not score, "another score needs its own threshold; give normal pictures with --normal")
     loaded = ganjax.load(model)
     if normal:
         loaded = ganjax.bigan.calibrate(loaded, normal, **({"score": score} if score else {}))
-    report = ganjax.bigan.examine_files(loaded, inputs, out, false_alarms=false_alarms, maps=maps)
+    report = ganjax.bigan.examine_files(
+        loaded, inputs, out, false_alarms=false_alarms, maps=maps, overwrite=overwrite
+    )
     summary = {
-        "pictures": len(report.done),
+        "pictures": len(report.scores),
         "anomalous": len(report.anomalous),
         "threshold": report.threshold,
         "scores": str(out / "scores.csv"),
     }
-    return finish([json.dumps(summary)], report.failed, len(report.done))
+    return finish(report, [json.dumps(summary)])
 
 
 def main(args: list[str]) -> int:

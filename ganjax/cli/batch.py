@@ -1,15 +1,25 @@
-"""How a command that works through many files ends."""
+"""How a command that runs a job ends."""
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
-from ganjax.types import listing
+from ganjax.jobs import Report
+from ganjax.types import UserError, listing
 
 
-def finish(results: Iterable[object], failed: Collection[str], done: int) -> int:
-    """Prints the results and then the failures, and returns the exit status. `done` counts the successes."""
+def finish(report: Report, results: Iterable[object]) -> int:
+    """Prints the results, and on stderr what was not done and why. Returns the exit status."""
+    failed, count = sorted(report.failed.values()), len(report.failed) + len(report.written)
+    if failed and count == 1:
+        raise UserError(failed[0])
     for result in results:
         print(str(result).encode(errors="backslashreplace").decode())  # a file's name may be any bytes
-    if failed:
-        print(listing(f"ganjax: {len(failed)} of {len(failed) + done} failed", failed), file=sys.stderr)
+    passed_over = ", ".join(f"{number:,} {kind}" for kind, number in report.passed_over.items())
+    for line, applies in {
+        f"passed over {passed_over}": passed_over,
+        f"{len(report.up_to_date):,} of {count:,} up to date already": report.up_to_date,
+        listing(f"{len(failed):,} of {count:,} failed", failed): failed,
+    }.items():
+        if applies:
+            print(f"ganjax: {line}", file=sys.stderr)
     return int(bool(failed))

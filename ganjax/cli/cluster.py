@@ -26,6 +26,7 @@ def cluster(
     window: float | None = None,
     rate: float | None = None,
     architecture: Literal["conv", "recurrent", "dense"] | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Sorts the frames of pose tracks into behaviour clusters, and prints the files that it wrote.
 
@@ -47,11 +48,12 @@ def cluster(
         window: The seconds that the model sees at once. 0.5 unless told.
         rate: The frames a second to resample to. By default the lowest of the recordings', or 30 at most.
         architecture: The encoder and decoder. conv unless told.
+        overwrite: Replaces the results of other recordings, and files that ganjax did not write.
     """
     given = {name: value for name, value in locals().items() if value is not None}
     options = {name: value for name, value in given.items() if name not in ("tracks", "out", "model")}
     outcome = ganjax.gmvae.cluster_files(tracks, out, model=ganjax.load(model) if model else None, **options)
-    return finish(outcome.written, outcome.failed.values(), len(outcome.results))
+    return finish(outcome, outcome.files)
 
 
 def main(args: list[str]) -> int:

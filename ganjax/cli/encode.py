@@ -15,7 +15,7 @@ def encode(model: str, inputs: list[str], /, out: Path) -> int:
         out: The .npz file to write.
     """
     report = ganjax.bigan.encode_files(ganjax.load(model), inputs, out)
-    return finish([out], report.failed, len(report.done))
+    return finish(report, [out])
 
 
 def main(args: list[str]) -> int:

@@ -5,9 +5,8 @@ from typing import Any
 import tyro
 
 import ganjax
-from ganjax import config
+from ganjax import config, jobs
 from ganjax.cli.settings import recipe_from
-from ganjax.io import files
 from ganjax.types import require
 
 
@@ -44,12 +43,12 @@ def main(args: list[str]) -> int:
     require(
         out.suffix.lower() in rates.SUFFIXES, f"{out}: the plot must be one of {', '.join(rates.SUFFIXES)}"
     )
-    files.check_outputs(
-        [out], (Path(s.value) for s in config.settings(recipe).values() if isinstance(s.value, str))
-    )
+    inputs = (Path(s.value) for s in config.settings(recipe).values() if isinstance(s.value, str))
+    writing = jobs.reserve(out, inputs, command="find-lr")
     ramp = rate_finder.Ramp(given["low"], given["high"], given["steps"])
     found = rate_finder.sweep_recipe(recipe, ganjax.load, ramp, given["stage"])
-    rates.plot(found.rates, found.losses, found.smoothed, found.suggestion, out)
+    with writing as path:
+        rates.plot(found.rates, found.losses, found.smoothed, found.suggestion, path)
     require(
         found.suggestion,
         f"the loss gives no rate to suggest. See {out}; try other --low and --high",

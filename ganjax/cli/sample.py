@@ -1,10 +1,12 @@
+import functools
 from pathlib import Path
 from typing import Any
 
 import tyro
 
 import ganjax
-from ganjax.io import files
+from ganjax import catalog, jobs
+from ganjax.cli.batch import finish
 from ganjax.types import require
 
 
@@ -19,7 +21,8 @@ def sample(
     frames: int | None = None,
     codes: dict[str, int] | None = None,
     complete: Path | None = None,
-) -> None:
+    overwrite: bool = False,
+) -> int:
     """Draws new pictures from a model.
 
     Args:
@@ -33,29 +36,29 @@ def sample(
         frames: The length of a .gif file, at 20 frames a second. 60 unless told.
         codes: DistAug: augmentations and their codes to draw under, such as `rotation 1 source 1`.
         complete: DistAug: a picture whose top half every sample keeps.
+        overwrite: Replaces another model's samples in a folder, and files that ganjax did not write.
     """
     from ganjax.viz import samples
 
-    out = out.expanduser()
-    options: dict[str, Any] = {
+    out, complete, loaded = out.expanduser(), complete and complete.expanduser(), ganjax.load(model)
+    asked = {
         "label": label,
         "temperature": temperature,
         "codes": codes,
         "complete": complete,
+        "frames": frames,
     }
-    if out.suffix.lower() == ".gif":
-        require(
-            codes is None and complete is None, "a .gif file is a BiGAN's walk, without codes or complete"
-        )
-        files.check_outputs([out])
-        given = {name: value for name, value in (options | {"frames": frames}).items() if value is not None}
-        samples.write_animation(out, ganjax.bigan.walk(ganjax.load(model), count, seed=seed, **given))
-    else:
-        require(frames is None, f"frames is for a .gif file, and {out} is not one")
-        samples.check_destination(out, [complete] if complete else [])
-        samples.write(out, ganjax.sample(ganjax.load(model), count, seed=seed, **options))
-    print(out)
+    options: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+    walks = out.suffix.lower() == ".gif"
+    require(walks or frames is None, f"frames is for a .gif file, and {out} is not one")
+    require(not walks or not (codes or complete), "a .gif file is a BiGAN's walk, without codes or complete")
+    draw = functools.partial(
+        ganjax.bigan.walk if walks else ganjax.sample, loaded, count, seed=seed, **options
+    )
+    sources = catalog.files_of([model]) + ([complete] if complete else [])
+    job, settings = jobs.Job("sample", overwrite=overwrite), jobs.digest(count, seed, options)
+    return finish(samples.write(job, out, draw, count, sources, settings), [out])
 
 
-def main(args: list[str]) -> None:
-    tyro.cli(sample, args=args, prog="ganjax sample")
+def main(args: list[str]) -> int:
+    return tyro.cli(sample, args=args, prog="ganjax sample")

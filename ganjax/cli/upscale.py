@@ -4,7 +4,6 @@ import tyro
 
 import ganjax
 from ganjax.cli.batch import finish
-from ganjax.types import UserError
 
 
 def upscale(
@@ -15,6 +14,13 @@ def upscale(
     alpha: float | None = None,
     scale: int | None = None,
     tile: int | None = None,
+    outscale: float | None = None,
+    width: int | None = None,
+    height: int | None = None,
+    format: str | None = None,
+    quality: int | None = None,
+    suffix: str = "",
+    overwrite: bool = False,
 ) -> int:
     """Enlarges pictures, folders and videos, and prints the files that it wrote.
 
@@ -25,11 +31,17 @@ def upscale(
         alpha: For a model with both generators: 0 is the smooth PSNR one, 1 the sharp GAN one (the default).
         scale: The scale of bicubic, or of a PyTorch checkpoint that could be x2 or x3.
         tile: The largest side that the network sees at once. By default it fits the device's memory.
+        outscale: The result's size over the input's, if not the model's scale. The result is resized.
+        width: The result's width in pixels. It keeps the input's proportions.
+        height: Likewise. With both, the result fits within them.
+        format: For an output folder: png, jpg, webp, tif, bmp or npy for pictures, or mp4, mov, mkv or webm.
+        quality: Of JPEG and WebP, from 1 to 100. 95 unless told.
+        suffix: For an output folder: added to each name, such as _x4.
+        overwrite: Replaces files in the output folder that ganjax did not make from the same input.
     """
-    report = ganjax.esrgan.upscale_files(ganjax.load(model, scale=scale), inputs, out, alpha=alpha, tile=tile)
-    if list(report.failed) == inputs[:1] and len(inputs) == 1:
-        raise UserError(report.failed[inputs[0]])
-    return finish(report.written.values(), report.failed.values(), len(report.written))
+    options = {name: value for name, value in locals().items() if name not in ("model", "scale")}
+    report = ganjax.esrgan.upscale_files(ganjax.load(model, scale=scale), **options)
+    return finish(report, report.written.values())
 
 
 def main(args: list[str]) -> int:

@@ -4,8 +4,7 @@ from typing import Literal
 import tyro
 
 import ganjax
-from ganjax import config
-from ganjax.io import files
+from ganjax import catalog, config, jobs
 from ganjax.types import require
 
 
@@ -60,9 +59,7 @@ def interpolate(a: str, b: str, /, alpha: float, out: Path, scale: int | None = 
 
 
 def _load(specs: list[str], out: Path, scale: int | None) -> list["ganjax.weights.Model"]:
-    files.check_outputs(
-        [out], (Path(spec, name).expanduser() for spec in specs for name in ("", "model.safetensors"))
-    )
+    jobs.reserve(out, catalog.files_of(specs))
     return [ganjax.load(spec, scale=scale) for spec in specs]
 
 

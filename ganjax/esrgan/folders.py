@@ -1,47 +1,22 @@
-"""Upscaling files and folders: reading, the network and writing overlap, and a bad file stops nothing."""
+"""Upscaling files and folders: which inputs there are, and what each one's result is called."""
 
-import collections
 import dataclasses
 import itertools
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-import numpy as np
 from tqdm.auto import tqdm
 
-from ganjax.data.source import THREADS, prefetch
-from ganjax.esrgan import upscaling
-from ganjax.esrgan.model import Upscaler
-from ganjax.io import files, images, video
-from ganjax.io.images import Picture
-from ganjax.types import PathLike, UserError, listing, require
+from ganjax import jobs
+from ganjax.esrgan import picture_files, upscaling, video_files
+from ganjax.esrgan.options import Options
+from ganjax.io import images, video
+from ganjax.jobs import Job, Output, Report
+from ganjax.types import PathLike, require
 from ganjax.weights import Model
 
-T = TypeVar("T")
-GROUP_BYTES = 128 << 20
-"""Small pictures go to the device together, until their results reach this size."""
 _SUFFIXES = (*images.SUFFIXES, *video.SUFFIXES)
-
-
-@dataclasses.dataclass
-class Report:
-    written: dict[Path, Path] = dataclasses.field(default_factory=dict)
-    """Each output, by its input."""
-    failed: dict[Path, str] = dataclasses.field(default_factory=dict)
-    """A message for each input that could not be done."""
-
-
-@dataclasses.dataclass(frozen=True)
-class _Order:
-    source: Path
-    output: Path
-    complete: bool = False
-    """Whether `output` has its suffix already."""
-
-    def destination(self, suffix: str) -> Path:
-        return self.output if self.complete else self.output.with_name(self.output.name + suffix)
 
 
 def upscale_files(
@@ -50,149 +25,61 @@ def upscale_files(
     out: PathLike,
     *,
     alpha: float | None = None,
-    tile: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
 ) -> Report:
     """Upscales pictures, videos and folders of them.
 
     `out` is a file if there is one input file and it has a picture's or video's suffix. Otherwise it is a
     folder, which gets the inputs' tree: each stem plus .png, .tif where PNG cannot hold the data, or .mp4.
+
+    Args:
+        overwrite: lets a name in the folder replace a file that was not made from the same input.
+        options: the fields of `Options`, such as `tile`, `outscale` or `format`.
     """
-    upscaler = upscaling.prepare(model, alpha)
-    paths = [Path(p).expanduser() for p in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    orders, report = _plan(paths, Path(out).expanduser()), Report()
-    videos = {order for order in orders if video.is_video(order.source)}
-    results = itertools.chain(
-        _pictures(upscaler, [order for order in orders if order not in videos], tile),
-        (_video(upscaler, order, tile) for order in orders if order in videos),
+    how, upscaler = Options(**options), upscaling.prepare(model, alpha)
+    job = Job("upscale", overwrite=overwrite)
+    settings = jobs.digest(model.checksum, alpha, dataclasses.replace(how, format=None, suffix=""))
+    outputs = _outputs(job, jobs.paths(inputs), Path(out).expanduser(), how, settings)
+    due = job.plan(outputs)
+
+    videos = dict.fromkeys(filter(video.is_video, due))
+    steps = itertools.chain(
+        picture_files.upscale(job, upscaler, {x: due[x] for x in due if x not in videos}, how),
+        (job.attempt(x, video_files.upscale, job, upscaler, x, due[x], how) for x in videos),
     )
-    for source, result in tqdm(results, total=len(orders), unit="file", delay=1, disable=len(orders) == 1):
-        if isinstance(result, Path):
-            report.written[source] = result
-        else:
-            report.failed[source] = str(result)
-    return report
+    with tqdm(total=len(outputs), unit="file", delay=1, disable=len(outputs) == 1) as bar:
+        for _ in steps:
+            bar.update(len(job.report.written) + len(job.report.failed) - bar.n)
+    return job.report.ordered(outputs)
 
 
-def _plan(inputs: Sequence[Path], out: Path) -> list[_Order]:
-    """Names every output before any is written, so that none can land on an input or on another."""
-    require(inputs, "name at least one input")
-    missing = [path for path in inputs if not path.exists()]
-    require(not missing, listing("no such file or folder", missing))
-    if out.suffix.lower() in _SUFFIXES and not out.is_dir():
+def _outputs(job: Job, inputs: Sequence[Path], out: Path, how: Options, settings: str) -> dict[Path, Output]:
+    named = out.suffix.lower() in _SUFFIXES and not out.is_dir()
+    require(
+        how.quality is None or (out.suffix.lower() if named else how.extension) in (".jpg", ".jpeg", ".webp"),
+        "quality is for JPEG and WebP; name such a file, or give --format jpg or webp",
+    )
+    if named:
         require(
             len(inputs) == 1 and inputs[0].is_file(), f"{out} is one file, so the input must be one file too"
         )
-        orders = [_Order(inputs[0], out, complete=True)]
-    else:
-        require(not out.is_file(), f"{out} is a file, not a folder")
-        places = _places(inputs, out)
-        require(places, f"no pictures or videos in {', '.join(map(str, inputs))}")
-        orders = list(itertools.starmap(_Order, _distinct_stems(places).items()))
+        require(
+            not how.suffix and how.extension in (None, out.suffix.lower()),
+            f"{out} is named in full; format and suffix are for an output folder",
+        )
+        return {inputs[0]: Output(out, inputs, settings, named=True)}
 
-    outputs = {order.destination(suffix) for order in orders for suffix in (".png", ".tif", ".mp4")}
-    files.check_outputs(outputs, (order.source for order in orders))
-    return orders
-
-
-def _places(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Where each input file falls in the output folder, still under its own name."""
-    places, real_out = {}, out.resolve()
+    places = {}
     for root in inputs:
-        if not root.is_dir():
-            places[root] = out / root.name
-            continue
-        real_root = root.resolve()
-        base = out / real_root.name if len(inputs) > 1 else out
-        nested = real_root in real_out.parents  # then `out` holds earlier results, not inputs
-        for path in files.find(root, _SUFFIXES):
-            if not (nested and real_out in path.resolve().parents):
-                places[path] = base / path.relative_to(root)
-    return places
+        base = out / root.resolve().name if len(inputs) > 1 else out
+        for path in job.find(root, _SUFFIXES, outside=out):
+            places[path] = out / path.name if path == root else base / path.relative_to(root)
+    require(places, f"no pictures or videos in {', '.join(map(str, inputs))}")
 
+    def output(source: Path, stem: Path) -> Output:
+        suffix = video_files.suffix(source, how) if (moving := video.is_video(source)) else ".png"
+        first = Output(stem.with_name(stem.name + how.suffix + suffix), [source], settings)
+        return first if moving else picture_files.choose(job, source, first, how)
 
-def _distinct_stems(places: dict[Path, Path]) -> dict[Path, Path]:
-    """Paths without suffixes. Where stems collide, even by case alone, x.jpg becomes x_jpg, then x_jpg_2."""
-
-    def folded(path: Path) -> str:
-        return str(path).casefold()
-
-    uses = collections.Counter(folded(place.with_suffix("")) for place in places.values())
-    taken, stems = set(uses), {}
-    for source, place in places.items():
-        stem = place.with_suffix("")
-        if uses[folded(stem)] > 1:
-            name = f"{place.stem}_{place.suffix[1:]}"
-            names = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
-            stem = next(path for path in map(place.with_name, names) if folded(path) not in taken)
-            taken.add(folded(stem))
-        stems[source] = stem
-    return stems
-
-
-def _groups(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    group, total = [], 0
-    for item in items:
-        group.append(item)
-        total += size(item)
-        if total >= GROUP_BYTES:
-            yield group
-            group, total = [], 0
-    if group:
-        yield group
-
-
-def _pictures(
-    model: Upscaler, orders: list[_Order], tile: int | None
-) -> Iterator[tuple[Path, Path | UserError]]:
-    Entry = tuple[_Order, Picture | UserError]
-
-    def destination(order: _Order, picture: Picture) -> Path:
-        return order.destination(".png" if picture.is_photo else ".tif")
-
-    def read(order: _Order) -> Entry:
-        try:
-            picture = images.read(order.source)
-        except UserError as error:
-            return order, error
-        try:
-            upscaling.check(model, picture)
-            images.check_format(destination(order, picture), picture, scale=model.scale)
-        except UserError as error:
-            return order, UserError(f"{order.source}: {error}")
-        return order, picture
-
-    def size(entry: Entry) -> int:
-        return entry[1].pixels.nbytes * model.scale**2 if isinstance(entry[1], Picture) else 0
-
-    def enlarge(group: list[Entry]) -> list[Entry]:
-        large = iter(upscaling.upscale_pictures(model, [p for _, p in group if isinstance(p, Picture)], tile))
-        return [(order, next(large) if isinstance(p, Picture) else p) for order, p in group]
-
-    def write(entry: Entry) -> tuple[Path, Path | UserError]:
-        order, picture = entry
-        if isinstance(picture, UserError):
-            return order.source, picture
-        try:
-            images.write(destination(order, picture), picture)
-        except UserError as error:
-            return order.source, error
-        return order.source, destination(order, picture)
-
-    def write_all(group: list[Entry]) -> list[tuple[Path, Path | UserError]]:
-        return list(prefetch(write, group, ahead=len(group), threads=THREADS))
-
-    groups = _groups(prefetch(read, orders, ahead=4, threads=min(THREADS, 4)), size)
-    return itertools.chain.from_iterable(prefetch(write_all, map(enlarge, groups), ahead=1))
-
-
-def _video(model: Upscaler, order: _Order, tile: int | None) -> tuple[Path, Path | UserError]:
-    def enlarge(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-        counted = tqdm(frames, order.source.name, unit="frame", delay=1, leave=False)
-        for group in _groups(map(Picture, counted), lambda picture: picture.pixels.nbytes * model.scale**2):
-            yield from (picture.pixels for picture in upscaling.upscale_pictures(model, group, tile))
-
-    try:
-        video.transform(order.source, order.destination(".mp4"), enlarge)
-    except UserError as error:
-        return order.source, error
-    return order.source, order.destination(".mp4")
+    return {source: output(source, stem) for source, stem in jobs.distinct_stems(places).items()}

@@ -1,5 +1,6 @@
 """Animation from files to a file, and motion saved as keypoints."""
 
+import contextlib
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from ganjax import jobs
 from ganjax.data import arrays, clips
 from ganjax.facevid import animation
 from ganjax.facevid.geometry import Pose
 from ganjax.facevid.model import Animator
 from ganjax.io import files, images, video
 from ganjax.io.video import Timeline
+from ganjax.jobs import Job, Output, Report
 from ganjax.types import PathLike, UserError, memory_advice, require
 from ganjax.weights import Model
 
@@ -28,7 +31,7 @@ def animate_file(
     *,
     save_keypoints: PathLike | None = None,
     **transfer: Any,
-) -> None:
+) -> Report:
     """Writes a video of the source picture, with the driver's motion, timing and sound.
 
     Args:
@@ -37,22 +40,35 @@ def animate_file(
     """
     how, model = animation.Transfer(**transfer), Animator.expect(model)
     source, driving, out = (Path(path).expanduser() for path in (source, driving, out))
-    outputs = [out, *([Path(save_keypoints).expanduser()] if save_keypoints else [])]
-    files.check_outputs(outputs, (source, driving))
-    require(all(p.suffix == ".npz" for p in outputs[1:]), f"{outputs[-1]}: the name must end in .npz")
+    kept = [Path(save_keypoints).expanduser()] if save_keypoints else []
+    require(all(path.suffix == ".npz" for path in kept), f"{save_keypoints}: the name must end in .npz")
     require(driving.exists(), f"{driving}: no such file or folder")
     video.check_name(out)
     how.check(model)
+    job = Job("animate")
+    drivers = job.find(driving, images.SUFFIXES)
+    film = Output(out, [source, *drivers], jobs.digest(model.checksum, how), named=True)
+    motions = [Output(path, drivers, jobs.digest(model.checksum), named=True) for path in kept]
+    due = job.outputs.plan([film, *motions])
+    job.done(driving, out, earlier=not due)
+    if not due:
+        return job.report
+
+    for path in film.sources:
+        job.outputs.stamps.of(path)
     picture = images.read(source)
     require(picture.is_photo, f"{source} is not an 8-bit or 16-bit picture")
-
     poses, timeline = _motion(model, driving)
-    for path in outputs[1:]:
-        save_motion(path, poses, timeline)
-    drawn = tqdm(
-        animation.frames(model, picture, poses, how), "animating", len(timeline.starts), unit="frame", delay=1
-    )
-    video.write(out, drawn, timeline, sound=driving if video.is_video(driving) else None)
+    with contextlib.ExitStack() as together:  # neither file is replaced unless both can be
+        for output in due:
+            path = together.enter_context(job.outputs.write(output))
+            if output is film:
+                frames = animation.frames(model, picture, poses, how)
+                drawn = tqdm(frames, "animating", len(timeline.starts), unit="frame", delay=1)
+                video.write(path, drawn, timeline, sound=driving if video.is_video(driving) else None)
+            else:
+                save_motion(path, poses, timeline)
+    return job.report
 
 
 def _motion(model: Animator, driving: Path) -> tuple[Pose, Timeline]:

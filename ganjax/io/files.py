@@ -5,13 +5,13 @@ import contextlib
 import json
 import os
 import secrets
-import tempfile
-from collections.abc import Collection, Iterable, Iterator
+import time
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ganjax.io import records
-from ganjax.types import PathLike, UserError, listing, require
+from ganjax.types import PathLike, UserError, require
 
 RUN_CONFIG = "config.json"
 
@@ -26,13 +26,13 @@ def writing(path: PathLike) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def atomic(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
+def atomic(path: PathLike, *, durable: bool = True, suffix: str | None = None) -> Iterator[Path]:
     """Yields a temporary path that replaces `path` if the block succeeds.
 
     A `durable` file is on the disk first, so that it also survives a power cut.
     """
     path = Path(path)
-    temporary = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
+    temporary = path.with_name(f".{secrets.token_hex(6)}.partial{suffix or path.suffix}")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,23 +46,12 @@ def atomic(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
             temporary.unlink()
 
 
-def check_outputs(outputs: Collection[Path], inputs: Iterable[Path] = ()) -> None:
-    """Refuses, before any work is done, outputs that are inputs or whose folders cannot be written in."""
-    taken = set(map(_identity, inputs)) - {None}
-    clashes = sorted(path for path in outputs if _identity(path) in taken)
-    require(not clashes, listing("choose another output, since it would overwrite these inputs", clashes))
-    for folder in {path.absolute().parent for path in outputs}:
-        with writing(f"in {folder}"):
-            tempfile.TemporaryFile(dir=next(filter(_identity, (folder, *folder.parents)))).close()
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for two names of one file, and None if there is none."""
-    try:
-        found = path.stat()
-    except (OSError, ValueError):
-        return None
-    return found.st_dev, found.st_ino
+def remove_abandoned(folder: Path) -> None:
+    """Removes what `atomic` left in a folder when it was killed. A file in use is never an hour old."""
+    with contextlib.suppress(OSError):
+        for path in folder.glob(f".{'[0-9a-f]' * 12}.partial*"):
+            if path.stat().st_mtime < time.time() - 3600:
+                path.unlink()
 
 
 def cache(name: str) -> Path:

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,12 +38,14 @@ class Stamp(NamedTuple):
                 checksum, chunk = zlib.crc32(chunk, checksum), file.read(_CHUNK)
         return cls(status.st_size, status.st_mtime_ns, status.st_ino, checksum, taken)
 
-    def describes(self, path: Path) -> bool:
+    def describes(self, path: Path, stamp: Callable[[Path], "Stamp"] | None = None) -> bool:
         """Whether the file has this content. It is read only if it has been touched or copied."""
         try:
             status = path.stat()
             untouched = (status.st_mtime_ns, status.st_ino) == (self.modified, self.inode)
-            return status.st_size == self.size and (untouched or Stamp.of(path).checksum == self.checksum)
+            return status.st_size == self.size and (
+                untouched or (stamp or Stamp.of)(path).checksum == self.checksum
+            )
         except OSError:
             return False
 
@@ -61,7 +64,7 @@ class Entry(NamedTuple):
     command: str
     named: bool
     """Whether the user named the file in full."""
-    settings: str
+    settings: str | None
     """A digest of all but the sources that the content depends on."""
     sources: dict[str, Stamp]
     """By their paths from the record's folder, or by a data set's name."""
@@ -80,7 +83,7 @@ class Record:
         self.folder, self.path = folder, folder / NAME
         self.entries: dict[str, list[Entry]] = collections.defaultdict(list)
         """For each name, the oldest first."""
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError), self.path.open("rb") as lines:
+        with contextlib.suppress(OSError), self.path.open("rb") as lines:
             for line in lines:
                 with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
                     self._parse(json.loads(line))
@@ -97,6 +100,16 @@ class Record:
         return next((entry for entry in entries if entry.stamp.describes(self.folder / name)), None)
 
     def add(self, entry: Entry) -> None:
-        with self.path.open("ab", buffering=0) as file:  # one write, so that jobs side by side do not mingle
+        # One write, so that jobs side by side do not mingle. In a shared folder it may be another user's.
+        with contextlib.suppress(PermissionError), self.path.open("ab", buffering=0) as file:
             file.write(entry.line())
         self.entries[entry.name].append(entry)
+
+    def compacted(self) -> bytes | None:
+        """The lines that still count, if the file is large and they are under half of it."""
+        if sum(map(len, self.entries.values())) <= 2 * len(self.entries) or self.path.stat().st_size < _CHUNK:
+            return None
+        self.entries = collections.defaultdict(
+            list, {x.name: [x] for x in map(self.entry, self.entries) if x}
+        )
+        return b"".join(entry.line() for (entry,) in self.entries.values())

@@ -1,12 +1,15 @@
 """Work done in the background, so that files and the network do not wait for each other."""
 
 import collections
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
+THREADS = min(os.cpu_count() or 1, 16)
+"""For decoding and encoding files."""
 
 
 def prefetch(function: Callable[[T], U], items: Iterable[T], ahead: int = 3, threads: int = 1) -> Iterator[U]:

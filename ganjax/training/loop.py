@@ -248,7 +248,7 @@ class StageRun:
     def _publish(self, model: Model) -> Model:
         with hosts.in_step():
             for path in self.model_files if hosts.leads() else ():
-                model.save(path)
+                model.write(path)
         self._published = model
         return model
 

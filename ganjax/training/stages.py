@@ -112,7 +112,7 @@ def _settle(recipe: Recipe, data: Splits, folder: Path, load: Loader) -> tuple[R
         if hosts.leads():
             record.write(folder)
             if model and not copied:
-                model.save(folder / INIT)  # the original may move or change before a resumption
+                model.write(folder / INIT)  # the original may move or change before a resumption
     with hosts.in_step():
         require((folder / run_folder.CONFIG).exists(), f"{folder} is not shared by all hosts")
         Record.continued(folder, recipe, data)  # refuses a host whose settings or data are not the leader's

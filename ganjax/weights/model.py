@@ -1,19 +1,17 @@
 """A trained model, and its file."""
 
 import collections
-import contextlib
 import dataclasses
 import functools
 import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
 
-from ganjax import config
+from ganjax import config, jobs
 from ganjax.io import tensors
 from ganjax.types import Params, PathLike, PyTree, memory_advice, require
 from ganjax.weights.surgery import average, interpolate
@@ -127,7 +125,15 @@ class Model:
         """Raises `UserError` if the weights do not fit the configuration. Subclasses say how."""
 
     def save(self, path: PathLike) -> None:
-        """Writes a safetensors file, with the configuration and format version in its metadata."""
+        """Writes a safetensors file, with the configuration and format version in its metadata.
+
+        A file of that name is replaced, unless it is read-only or belongs to a run or a job.
+        """
+        with jobs.reserve(path) as temporary:
+            self.write(temporary)
+
+    def write(self, path: PathLike) -> None:
+        """`save`, for the run or job that the file belongs to."""
         header = {"format_version": FORMAT_VERSION, "kind": self.kind, "config": config.describe(self)}
         tensors.write(
             path, flatten(self.arrays), {METADATA_KEY: json.dumps(header | {"splits": self.splits})}
@@ -171,10 +177,3 @@ def restore(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str], known
 def kind_in(metadata: Mapping[str, str]) -> str:
     """The kind of model that `Model.save` recorded in a file's metadata."""
     return json.loads(metadata[METADATA_KEY])["kind"]
-
-
-def stored_kind(path: Path) -> str | None:
-    """The kind of model in a file that `Model.save` wrote, and None for any other file."""
-    with contextlib.suppress(ValueError, KeyError, TypeError):
-        return kind_in(tensors.read(path)[1])
-    return None

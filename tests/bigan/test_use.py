@@ -146,8 +146,10 @@ def test_anomalies_and_encode_go_on_past_a_bad_file_and_agree_with_the_library(r
 def test_awkward_pictures_get_a_score_or_a_reason(model, data, tmp_path):
     report = bigan.examine_files(model, data / "awkward" / "images", tmp_path)
     broken = ("empty.png", "huge_header.png", "text.png", "truncated.jpg", "two_channel_float.tif")
-    assert [name in message for name, message in zip(broken, report.failed, strict=True)] == [True] * 5
-    assert len(list((tmp_path / "maps").iterdir())) == len(report.done) == 24
+    assert [
+        name in message for name, message in zip(broken, sorted(report.failed.values()), strict=True)
+    ] == [True] * 5
+    assert len(list(tmp_path.glob("maps/*.png"))) == len(report.written) == 24
 
 
 def test_a_model_of_patches_maps_a_whole_photo_and_peaks_on_the_flaw(model, tmp_path):

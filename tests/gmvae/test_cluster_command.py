@@ -2,6 +2,7 @@ import contextlib
 import csv
 import io
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import ganjax
 from ganjax import cli
 from ganjax.gmvae.pose.simulation import simulate
 from ganjax.gmvae.pose.study import label
+from ganjax.training.loop import StageRun
 
 GROUP = "=<script>$x^$"
 
@@ -118,7 +120,7 @@ def test_a_model_of_one_animal_labels_the_one_chosen_from_a_pair(lab, tmp_path):
     [
         ("a --out new", "give the frame rate"),
         ("a --out new --fps nan", "fps must be from"),
-        ("bad.csv --out . --fps 30", "overwrite these inputs"),
+        ("bad.csv --out . --fps 30", "holds the tracks"),
         ("a --out a --fps 30", "holds the tracks"),
         ("a --out bad.csv --fps 30", "is a file"),
         ("missing.csv --out new --fps 30", "missing.csv: no such file"),
@@ -141,3 +143,40 @@ def test_the_demo_has_its_own_labelled_data():
     data = recipe.task.open(recipe.data, None)
     assert len(np.unique(data.held_out.labels[data.held_out.middles])) == 7
     assert len(data.train) > 10_000
+
+
+def test_a_fit_resumes_is_not_repeated_and_never_lies_beside_anothers_labels(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ganjax.gmvae.pose.report.render", lambda *_: "")  # it takes seconds
+    for seed, name in enumerate("ab"):
+        save(tmp_path / f"{name}.npz", simulate(8, 30, seed=seed)[0])
+
+    def fit(name, **options):
+        small = {"architecture": "dense", "width": 2, "latent": 2, "clusters": 2, "steps": 4, "batch_size": 4}
+        return ganjax.gmvae.cluster_files([f"{name}.npz"], "out", fps=30, **small, **options)
+
+    train, stages = StageRun.train, []
+
+    def stop_after_the_first_stage(self, writers):
+        stages.append(self.stage.name)
+        model = train(self, writers)
+        if len(stages) == 1:
+            raise KeyboardInterrupt
+        return model
+
+    monkeypatch.setattr(StageRun, "train", stop_after_the_first_stage)
+    with pytest.raises(KeyboardInterrupt):
+        fit("a")
+    with caplog.at_level("INFO", "ganjax"):
+        first = fit("a")
+    assert "resuming after step" in caplog.text
+    assert not [path for path in Path("out").iterdir() if path.is_dir()]
+
+    stages[:] = ["begun"]
+    again = fit("a")
+    assert (stages, again.up_to_date) == (["begun"], {Path("a.npz")})
+    np.testing.assert_array_equal(again.results["a"].codes, first.results["a"].codes)
+
+    with pytest.raises(ganjax.UserError, match="--overwrite to replace these results of other inputs"):
+        fit("b")
+    assert sorted(fit("b", overwrite=True).files) == sorted(Path("out").glob("[!.]*"))

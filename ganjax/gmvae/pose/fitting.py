@@ -1,7 +1,6 @@
-"""Training on recordings that are already cleaned, with no run folder to keep."""
+"""Training on recordings that are already cleaned."""
 
 import dataclasses
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +9,16 @@ import numpy as np
 
 from ganjax import config
 from ganjax.gmvae import recipes
-from ganjax.gmvae.model import Clusterer
+from ganjax.gmvae.model import CLASSES, Clusterer
 from ganjax.gmvae.pose import task
 from ganjax.gmvae.pose.preparation import Settings
 from ganjax.gmvae.pose.study import Study
 from ganjax.gmvae.sources import Examples
 from ganjax.gmvae.tasks import Judging
+from ganjax.io import tensors
 from ganjax.training import Recipe, Splits, stages
-from ganjax.types import PathLike, require
+from ganjax.types import require
+from ganjax.weights.model import restore
 
 FEWEST_STEPS, WINDOWS_A_STEP = 2000, 20
 """Unless told, training takes a step for so many windows, from the fewest up to the recipe's own length."""
@@ -49,8 +50,11 @@ def settings(recipe: Recipe) -> Settings:
     return recipe.task.settings
 
 
-def fit(recipe: Recipe, study: Study) -> Clusterer:
-    """A model trained on all of the study, with its clusters numbered from the most used."""
+def fit(recipe: Recipe, study: Study, folder: Path) -> Clusterer:
+    """A model trained on all of the study, with its clusters numbered from the most used.
+
+    Training resumes from what the run folder holds.
+    """
     windows = task.windows(study)
     if recipe.steps is None and recipe.epochs is None:
         own = sum(stage.steps for stage in recipe.stages)
@@ -59,14 +63,10 @@ def fit(recipe: Recipe, study: Study) -> Clusterer:
         )
     run = dataclasses.replace(recipe.run, eval_every=2**30)
     recipe = dataclasses.replace(recipe, task=_Ready(windows), data="tracks", run=run)
-    with tempfile.TemporaryDirectory() as scratch:
-        model = Clusterer.expect(stages.run(recipe, Path(scratch), _never))
+    known = (*CLASSES, *config.parts(recipe))
+    model = Clusterer.expect(stages.run(recipe, folder, lambda path: restore(*tensors.read(path), known)))
     require(model.prior, "the stage `cluster` must have some steps")
     order = np.argsort(-model.params["prior"]["logits"], kind="stable")
     return model.replace(
         params=model.params | {"prior": jax.tree.map(lambda x: x[order], model.params["prior"])}
     )
-
-
-def _never(model: PathLike) -> Clusterer:
-    raise AssertionError("a new run without `init` loads no model")

@@ -6,7 +6,7 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path, PureWindowsPath
 
 from ganjax.data import arrays
@@ -21,6 +21,7 @@ _COLUMNS = {
     "group": ("group", "condition", "treatment", "genotype"),
     "animal": ("animal", "animalid", "subject"),
 }
+Search = Callable[[Path, Collection[str]], list[Path]]
 log = logging.getLogger(__name__)
 
 
@@ -49,16 +50,16 @@ class Recording:
 
 
 def find(
-    inputs: Sequence[PathLike], fps: float | None, metadata: PathLike | None, outside: Path | None = None
+    inputs: Sequence[PathLike], fps: float | None, metadata: PathLike | None, search: Search = files.find
 ) -> list[Recording]:
-    """The recordings among these files and folders. A folder's search does not enter `outside`."""
+    """The recordings among these files and folders."""
     require(
         fps is not None or metadata, "give the frame rate with --fps, or each recording's with --metadata"
     )
     if fps is not None:
         _check_rate(fps, "fps")
     sheet = Path(metadata).expanduser() if metadata else None
-    paths = _files([Path(path).expanduser() for path in inputs], sheet, outside)
+    paths = _files([Path(path).expanduser() for path in inputs], sheet, search)
     names = _distinct_names(paths)
     if sheet is None:
         return [Recording(path, name, fps or 0, name) for path, name in zip(paths, names, strict=True)]
@@ -99,15 +100,13 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
-def _files(inputs: list[Path], sheet: Path | None, outside: Path | None) -> list[Path]:
+def _files(inputs: list[Path], sheet: Path | None, search: Search) -> list[Path]:
     paths = []
     for given in inputs:
         if not given.is_dir():
             paths.append(given)
             continue
-        found = files.find(given, SUFFIXES)
-        if outside and not given.resolve().is_relative_to(outside.resolve()):
-            found = [path for path in found if not path.resolve().is_relative_to(outside.resolve())]
+        found = search(given, SUFFIXES)
         # Trackers write each recording both as HDF5 and as text, and it must not count twice.
         binary = {path.with_suffix("") for path in found if path.suffix.lower() in tracks.HDF5}
         twins = {

@@ -3,8 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from scipy import ndimage
@@ -18,9 +17,9 @@ from ganjax.gmvae.pose.recordings import Recording
 from ganjax.gmvae.pose.survey import Survey
 from ganjax.gmvae.sources import stretches
 from ganjax.io.tracks import Tracks
-from ganjax.types import UserError, listing, require
+from ganjax.jobs import Report, Source
+from ganjax.types import listing, require
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -28,7 +27,7 @@ log = logging.getLogger(__name__)
 class Study:
     preparation: Preparation
     recordings: list[Cleaned]
-    failed: dict[Path, str]
+    failed: dict[Source, str]
     """A message for each file that could not be used."""
 
     @classmethod
@@ -37,36 +36,32 @@ class Study:
         recordings: Sequence[Recording],
         how: Settings | Preparation,
         read: Callable[[Recording], Tracks] = Recording.read,
+        report: Report | None = None,
     ) -> Self:
         """Reads and cleans all that can be, as a model's preparation says or as suits them."""
-        settings, failed = how.settings if isinstance(how, Preparation) else how, {}
-
-        def attempt(function: Callable[..., T], path: Path, *arguments: object) -> list[T]:
-            try:
-                return [function(*arguments)]
-            except UserError as error:
-                failed[path] = str(error) if str(error).startswith(f"{path}: ") else f"{path}: {error}"
-                return []
+        settings, report = how.settings if isinstance(how, Preparation) else how, report or Report()
 
         def survey(recording: Recording) -> Survey:
             return Survey.of(recording, read(recording), settings)
 
         def any_left(found: list) -> None:
-            messages = list(failed.values())
+            messages = list(report.failed.values())
             require(
                 found, messages[0] if len(messages) == 1 else listing("no recording can be used", messages)
             )
 
-        surveys = [found for recording in recordings for found in attempt(survey, recording.path, recording)]
+        surveys = [found for x in recordings if (found := report.attempt(x.path, survey, x))]
         any_left(surveys)
         preparation = how if isinstance(how, Preparation) else skeleton.choose(surveys, settings)
         cleaned: list[Cleaned] = []
         while surveys:  # so that each is freed once it is cleaned
-            cleaned += attempt(clean, surveys[0].recording.path, surveys.pop(0), preparation)
+            cleaned += filter(
+                None, [report.attempt(surveys[0].recording.path, clean, surveys.pop(0), preparation)]
+            )
         any_left(cleaned)
         for one in cleaned:
             log.info(listing(one.recording.name, one.notes))
-        return cls(preparation, cleaned, failed)
+        return cls(preparation, cleaned, report.failed)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

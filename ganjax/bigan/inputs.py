@@ -1,0 +1,147 @@
+"""The pictures in the files, folders, stacks and data sets that `encode` and `anomalies` are given."""
+
+import dataclasses
+import functools
+import itertools
+import os
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from ganjax import jobs
+from ganjax.bigan import encoding
+from ganjax.bigan.model import BiGAN
+from ganjax.data import arrays, datasets
+from ganjax.data.images import Images
+from ganjax.io import images
+from ganjax.io.images import Picture
+from ganjax.io.threads import THREADS, prefetch
+from ganjax.jobs import Job, Source
+from ganjax.types import PathLike, listing, require
+
+T = TypeVar("T")
+
+
+class Input(NamedTuple):
+    name: str
+    """Its path from the folder that all inputs share, and its place in a stack."""
+    source: Source
+    key: Source
+    """What a report calls it: its file, or its name if it is one of a stack."""
+    read: Callable[[], Picture]
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    job: Job
+    model: BiGAN
+    all: list[Input]
+    base: Path
+    """The folder that the names start from."""
+
+    @classmethod
+    def gather(
+        cls, job: Job, model: BiGAN, inputs: PathLike | Sequence[PathLike], outside: Path | None = None
+    ) -> Self:
+        """Every picture once."""
+        given = jobs.paths(inputs, datasets.is_catalogue)
+        # Unlike `resolve`, this leaves links their own names.
+        places = [Path(os.path.normpath(path.absolute())) for path in given]
+        base = Path(os.path.commonpath([place if place.is_dir() else place.parent for place in places]))
+        found: list[Input] = []
+        for path, place in zip(given, places, strict=True):
+            if datasets.is_catalogue(path):
+                source = path if path.is_file() else str(place if path.exists() else path)
+                found += _stack(
+                    path, source, place.name if place == base else place.relative_to(base).as_posix()
+                )
+                continue
+            for file in _files(job, path, outside):
+                name = (place / file.relative_to(path)).relative_to(base).as_posix()
+                is_array = file.suffix.lower() in arrays.SUFFIXES
+                found += (
+                    (job.attempt(file, _array, model, file, name) or []) if is_array else [_one(file, name)]
+                )
+        require(found or job.report.failed, f"no pictures in {', '.join(map(str, given))}")
+        return cls(job, model, list({x.name: x for x in found}.values()), base)
+
+    @property
+    def unreadable(self) -> list[Path]:
+        return [source for source in self.job.report.failed if isinstance(source, Path)]
+
+    def sources(self, some: Iterable[Input] | None = None) -> list[Source]:
+        return list(dict.fromkeys(x.source for x in (self.all if some is None else some)))
+
+    def those_in(self, names: Container[str]) -> list[Input]:
+        """The inputs that have a result. It is a `UserError` if there are none."""
+        done = [x for x in self.all if x.name in names]
+        require(done, listing("no picture could be read", sorted(self.job.report.failed.values())))
+        return done
+
+    def results(
+        self, function: Callable[[list[np.ndarray]], Iterable[T]], known: Container[str]
+    ) -> Iterator[tuple[Input, T]]:
+        """Each input that is not known and does not fail, with `function`'s row for its framed picture."""
+        job, model, due = self.job, self.model, [x for x in self.all if x.name not in known]
+        size, threads = (
+            (1, 2) if model.selection.crop else (4 * model.batch_size, THREADS)
+        )  # photos take room
+
+        def read(run: list[Input]) -> list[tuple[Input, np.ndarray | None]]:
+            return [(x, job.attempt(x.key, lambda x: encoding.frame(model, x.read()), x)) for x in run]
+
+        each = itertools.chain.from_iterable(
+            prefetch(read, jobs.groups(due, min(size, 16)), threads, threads)
+        )
+        usable = (
+            (x, pixels)
+            for x, pixels in tqdm(each, total=len(due), unit="picture", delay=2)
+            if pixels is not None
+        )
+        for group in jobs.groups(usable, size):
+            pairs = job.attempt_together(
+                lambda some: function([x[1] for x in some]), group, lambda x: x[0].key
+            )
+            yield from ((x, result) for (x, _), result in pairs)
+
+
+def _files(job: Job, path: Path, outside: Path | None) -> list[Path]:
+    """A folder's .npz files count only if it has no pictures."""
+    found = job.find(path, (*images.SUFFIXES, ".npz"), outside)
+    chosen = [file for file in found if file.suffix.lower() != ".npz"] or found
+    job.report.passed_over.update([".npz file(s) beside pictures"] * (len(found) - len(chosen)))
+    return chosen
+
+
+def _one(path: Path, name: str) -> Input:
+    return Input(name, path, path, functools.partial(images.read, path))
+
+
+def _array(model: BiGAN, path: Path, name: str) -> list[Input]:
+    """The picture that a NumPy file holds, or each of its stack."""
+    several = path.suffix.lower() == ".npz"
+    if not several:
+        shape = next(iter(arrays.open(path).values())).shape
+        several = len(shape) > 3 or (len(shape) == 3 and shape[2] > 4 and shape[2] != model.space.shape[2])
+    return _stack(path, path, name) if several else [_one(path, name)]
+
+
+def _stack(spec: Path, source: Source, name: str) -> list[Input]:
+    parts = datasets.open(spec)
+    return [
+        Input(
+            each := f"{name}{f'/{part}' * (len(parts) > 1)}[{i}]",
+            source,
+            each,
+            functools.partial(_picture, pictures, i),
+        )
+        for part, pictures in parts.items()
+        for i in range(len(pictures))
+    ]
+
+
+def _picture(pictures: Images, index: int) -> Picture:
+    return Picture(pictures.whole(index))

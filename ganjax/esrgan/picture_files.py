@@ -1,0 +1,76 @@
+"""Upscaling picture files: reading, the network and writing overlap."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ganjax.esrgan import upscaling
+from ganjax.esrgan.model import Upscaler
+from ganjax.esrgan.options import GROUP_BYTES, Options, enlarge
+from ganjax.io import images
+from ganjax.io.images import Picture
+from ganjax.io.threads import THREADS, prefetch
+from ganjax.jobs import Job, Output, groups
+from ganjax.types import UserError
+
+
+class _Item(NamedTuple):
+    source: Path
+    output: Output
+    picture: Picture
+
+
+def choose(job: Job, source: Path, png: Output, options: Options) -> Output:
+    """The output in a folder, given what it would be as a PNG file.
+
+    Only the content tells whether PNG can hold a picture. It is read now only if a file is at stake.
+    """
+    if options.extension in images.WRITABLE:
+        return _as(png, options.extension)
+    if source.suffix.lower() not in (*images.TIFF, ".npy"):
+        return png
+    present = [output for output in (png, _as(png, ".tif")) if output.path.exists()]
+    if current := next(filter(job.outputs.current, present), None):
+        return current
+    with contextlib.suppress(UserError):  # it is reported in its turn
+        return _as(png, images.suffix_for(images.read(source))) if present else png
+    return png
+
+
+def upscale(job: Job, model: Upscaler, outputs: dict[Path, Output], options: Options) -> Iterator[None]:
+    """Writes each source's output. It yields once for each that has been read."""
+
+    def read(source: Path) -> _Item:
+        picture, output = images.read(source), outputs[source]
+        if not output.named and options.extension not in images.WRITABLE:
+            output = _as(output, images.suffix_for(picture))
+        upscaling.check(model, picture)
+        height, width = picture.pixels.shape[:2]
+        factor = max(options.size(height, width, model.scale)) / max(height, width)
+        images.check_format(output.path, picture, scale=factor)
+        return _Item(source, output, picture)
+
+    def enlarge_all(items: list[_Item]) -> list[_Item]:
+        pairs = job.attempt_together(
+            lambda some: enlarge(model, [item.picture for item in some], options), items, lambda x: x.source
+        )
+        return [item._replace(picture=large) for item, large in pairs]
+
+    def write(item: _Item) -> None:
+        with job.outputs.write(item.output, durable=False) as path:
+            images.write(path, item.picture, quality=options.quality)
+        job.done(item.source, item.output.path)
+
+    def write_all(items: list[_Item]) -> list[None]:
+        return list(prefetch(lambda item: job.attempt(item.source, write, item), items, len(items), THREADS))
+
+    found = prefetch(lambda source: job.attempt(source, read, source), outputs, 4, min(THREADS, 4))
+    grouped = groups(filter(None, found), GROUP_BYTES, lambda x: options.result_bytes(x.picture, model.scale))
+    for written in prefetch(write_all, map(enlarge_all, grouped), ahead=1):
+        yield from written
+
+
+def _as(output: Output, suffix: str) -> Output:
+    return dataclasses.replace(output, path=output.path.with_suffix(suffix))
