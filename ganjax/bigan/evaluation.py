@@ -9,8 +9,8 @@ from ganjax.backbones.embedder import Embedder
 from ganjax.bigan import detection, encoding, sampling, sets
 from ganjax.bigan.model import BiGAN, reconstructed
 from ganjax.data import datasets
-from ganjax.data.datasets import Split
 from ganjax.data.images import Images
+from ganjax.data.parts import Choice
 from ganjax.metrics import realism
 from ganjax.metrics.detection import ranking
 from ganjax.metrics.neighbours import nearest, nearest_other
@@ -21,7 +21,7 @@ def evaluate(
     model: BiGAN,
     data: PathLike,
     *,
-    split: Split | None = None,
+    split: Choice | None = None,
     neighbours: PathLike | None = None,
     anomalous: tuple[str, ...] | None = None,
     backbone: embedder.Name | None = None,
@@ -46,10 +46,9 @@ def evaluate(
     require(count is None or count >= 4, f"count must be at least 4, not {count}")
     network = Embedder.load(backbone, backbone_weights) if backbone else None
     parts = datasets.open(data)
-    if split:
-        found = sets.conform(model, model.selection.open(data, split), data)
-    else:
-        found = sets.conform(model, datasets.choose(parts, data, datasets.FOR_SCORING), data)
+    # The classes that a run passed over are its anomalies.
+    name, found = model.selection.scored(data, parts, split, model.splits, bool(model.selection.classes))
+    found = sets.conform(model, found, data)
 
     bank, classifiable = None, found.labels is not None and not found.crop
     if neighbours is not None:
@@ -58,15 +57,15 @@ def evaluate(
             found.labels is not None and bank.labels is not None,
             f"1-NN needs labels in {data} and {neighbours}",
         )
-    elif classifiable and split in ("validation", "test"):
-        bank = sets.conform(model, model.selection.open(data, "train"), data)
-    elif classifiable and split is None and len(parts) > 1 and "train" in parts:
-        bank = sets.conform(model, parts["train"], data)
+    elif classifiable and name in ("validation", "test") and "train" in parts:
+        whole = split is None and name in parts
+        train = parts["train"] if whole else model.selection.scored(data, parts, "train", model.splits)[1]
+        bank = sets.conform(model, train, data)
 
     names = _anomalous(model, found, anomalous, data)
     normal = found.take(~sets.of_classes(found, names)) if names else found
     return (
-        {"count": len(found)}
+        {"split": name, "count": len(found)}
         | (_detection(model, found, names) if names else {})
         | reconstruction(model, normal)
         | nearest_neighbour(model, found, bank)

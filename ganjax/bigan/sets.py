@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ganjax.bigan.model import BiGAN
-from ganjax.data import datasets, framing
-from ganjax.data.datasets import Split
+from ganjax.data import datasets, framing, parts
 from ganjax.data.images import Images
+from ganjax.data.layout import Split
 from ganjax.data.source import every_example
 from ganjax.types import PathLike, naming, require
 
 
-def open(model: BiGAN, data: PathLike, preferences: Sequence[Split] = datasets.FOR_SCORING) -> Images:
+def open(model: BiGAN, data: PathLike, preferences: Sequence[Split] = parts.FOR_SCORING) -> Images:
     """The first of these parts that the data has of its own, with all its classes."""
-    return conform(model, datasets.choose(datasets.open(data), data, preferences), data)
+    return conform(model, parts.choose(datasets.open(data), data, preferences), data)
 
 
 def conform(model: BiGAN, found: Images, data: PathLike) -> Images:

@@ -57,9 +57,8 @@ class Generation:
             not self.backbone or count >= 4, f"a backbone needs at least 4 held-out pictures, not {count}"
         )
         backbone = Embedder.load(self.backbone, self.backbone_weights) if self.backbone else None
-        return Splits(
-            parts.train, parts.fingerprint, parts.validation and HeldOut(parts.validation, backbone)
-        )
+        held_out = parts.validation and HeldOut(parts.validation, backbone)
+        return Splits(parts.train, parts.fingerprint, held_out, parts.record)
 
     def calibrate(self, model: BiGAN, data: Splits) -> BiGAN:
         train: Any = getattr(data.train, "main", data.train)

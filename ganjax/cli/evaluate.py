@@ -10,7 +10,7 @@ def evaluate(
     model: str,
     /,
     data: str,
-    split: Literal["train", "validation", "test"] | None = None,
+    split: Literal["train", "validation", "test", "all"] | None = None,
     low: str | None = None,
     scale: int | None = None,
     alpha: float | None = None,
@@ -29,7 +29,7 @@ def evaluate(
     Args:
         model: A run folder, a .safetensors or .pth file, hf://owner/repo/file, compact-x4 or bicubic.
         data: A folder of pictures, an .npy or .npz file, CIFAR-10's folder, or tfds:NAME.
-        split: One part of the data, as the model's run split it. By default its own test part, or all of it.
+        split: One part of the data, as the model's run split it. By default, one that it was not trained on.
         low: ESRGAN: a folder of small partners. By default they are shrunk as MATLAB does.
         scale: ESRGAN: the scale of bicubic (4 unless told), or of a checkpoint that could be x2 or x3.
         alpha: ESRGAN, with both generators: 0 is the PSNR one, 1 the GAN one (the default).

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ganjax.data import datasets, framing
-from ganjax.data.datasets import Split
+from ganjax.data import framing, layout
 from ganjax.data.images import OnDemand
+from ganjax.data.layout import SPLITS, Split
 from ganjax.data.source import digest
 from ganjax.io import delimited, files, images, video
 from ganjax.nn.resize import bicubic
@@ -137,14 +137,18 @@ def _poses(path: Path, count: int) -> np.ndarray:
     return poses
 
 
-def open(spec: PathLike, size: int) -> dict[Split, list[Clip]]:
-    """The clips at any depth in a folder, by part: as its index.csv says, or its subfolders' names."""
+def open(spec: PathLike, size: int, without: PathLike | None = None) -> dict[Split, list[Clip]]:
+    """The clips at any depth in a folder, by part: as its index.csv says, or its subfolders' names.
+
+    `without` is a file or folder within it that is not to be trained on.
+    """
     root = Path(spec).expanduser()
     if not root.is_dir():
         return {"train": [open_clip(root, size)]}
     paths = {path.relative_to(root).as_posix(): path for path in _find(root)}
     require(paths, f"{spec} holds no videos, folders of frames or strips")
-    parts = _listed_parts(root / INDEX, paths) if (root / INDEX).is_file() else _named_parts(paths)
+    listed = (root / INDEX).is_file()
+    parts = _listed_parts(root / INDEX, paths) if listed else _named_parts(root, paths, without)
     names = list(parts)
     opened = OnDemand(lambda i: open_clip(paths[names[i]], size))[np.arange(len(names))]
     found: dict[Split, list[Clip]] = {}
@@ -169,8 +173,11 @@ def _find(root: Path) -> list[Path]:
     return sorted(found)
 
 
-def _named_parts(names: Iterable[str]) -> dict[str, Split]:
-    return {name: datasets.SPLITS.get(name.partition("/")[0].lower(), "train") for name in names}
+def _named_parts(root: Path, paths: dict[str, Path], without: PathLike | None) -> dict[str, Split]:
+    # A folder of frames may itself be named for a part, so a file within it stands for it.
+    names = {path / "frame" if path.is_dir() else path: name for name, path in paths.items()}
+    found = layout.of_folder(root, names, without)
+    return {names[path]: part for part, members in found.items() for path in members}
 
 
 def _listed_parts(index: Path, names: Iterable[str]) -> dict[str, Split]:
@@ -180,10 +187,8 @@ def _listed_parts(index: Path, names: Iterable[str]) -> dict[str, Split]:
         for line, (typed, part) in _table(index, ("file", "split")):
             name = unicodedata.normalize("NFC", typed.replace("\\", "/"))
             require(name in unlisted, f"line {line}: {name!r} is not a clip here, or is repeated")
-            require(
-                part.lower() in datasets.SPLITS, f"line {line}: {part!r} is not train, validation or test"
-            )
-            parts[unlisted.pop(name)] = datasets.SPLITS[part.lower()]
+            require(part.lower() in SPLITS, f"line {line}: {part!r} is not train, validation or test")
+            parts[unlisted.pop(name)] = SPLITS[part.lower()]
         require(not unlisted, f"it does not list {', '.join(sorted(unlisted)[:5])}")
     return dict(sorted(parts.items()))
 

@@ -1,34 +1,21 @@
 """What a SPEC names: the parts of a data set, as they are stored."""
 
+import dataclasses
 import logging
 import os
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, TypeVar
 
 import numpy as np
 
-from ganjax.data import arrays
+from ganjax.data import arrays, layout, pictures
 from ganjax.data.images import Images, OnDemand
+from ganjax.data.layout import SPLITS, Split
 from ganjax.io import cifar, files, images
+from ganjax.nn.resize import bicubic
 from ganjax.types import PathLike, UserError, naming, require
-
-T = TypeVar("T")
-Split = Literal["train", "validation", "test"]
-SPLITS: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
-}
-"""The words that name each part in folders, files and archives."""
-FOR_VALIDATION: tuple[Split, ...] = ("validation", "test", "train")
-FOR_SCORING: tuple[Split, ...] = ("test", "validation", "train")
 
 _IMAGENET = "follow the README of github.com/openai/distribution_augmentation to get imagenet{}-train.npy"
 HOW_TO_OBTAIN = {
@@ -42,8 +29,13 @@ _PICTURE_KEYS, _LABEL_KEYS = ("image", "images", "x", "data"), ("label", "labels
 log = logging.getLogger(__name__)
 
 
-def open(spec: PathLike) -> dict[Split, Images]:
-    """The data set's own parts. One that has none is all `train`."""
+def open(spec: PathLike, without: PathLike | None = None, *, planes: bool = False) -> dict[Split, Images]:
+    """The data set's own parts. One that has none is all `train`. No picture is decoded yet.
+
+    Args:
+        without: a file or folder within the data that is not to be trained on.
+        planes: whether an .npy file of two axes is one picture. Otherwise it is refused, as flattened ones.
+    """
     name, path = os.fspath(spec), Path(spec).expanduser()
     if name.startswith("tfds:"):
         from ganjax.data import tfds
@@ -51,26 +43,18 @@ def open(spec: PathLike) -> dict[Split, Images]:
         found = {SPLITS[part]: x for part, x in tfds.open(name.removeprefix("tfds:"), SPLITS).items()}
     elif is_built_in(spec, "digits"):
         found = {"train": _digits()}
+    elif is_built_in(spec, pictures.EMBEDDED):
+        found = {"train": _photos()}
     elif not path.exists():
         hints = [how for known, how in HOW_TO_OBTAIN.items() if known in name.lower()]
         hint = f". To obtain it, {hints[0]}, and give its path as --data" if hints else ""
         raise UserError(f"{name}: no such file or folder{hint}")
     else:
-        found = _from_folder(path) if path.is_dir() else _from_file(path)
-    require(all(found.values()), f"{name} holds no pictures")
-    classes = tuple(
-        dict.fromkeys(c for part in SPLITS.values() if part in found for c in found[part].classes)
-    )
-    return {part: pictures.relabel(classes) for part, pictures in found.items()}
-
-
-def choose(found: dict[Split, T], spec: PathLike, preferences: Sequence[Split]) -> T:
-    """The first of these parts that the data set has."""
-    names = [name for name in preferences if name in found]
-    require(names, f"{spec} has no {preferences[0]} part")
-    if len(found) > 1:
-        log.info("%s: using its %s part", spec, names[0])
-    return found[names[0]]
+        found = _from_folder(path, without) if path.is_dir() else _from_file(path, planes)
+    require(found and all(found.values()), f"{name} holds no pictures")
+    # A class that only the test part has must not reach a model.
+    classes = tuple(c for part in ("train", "validation") if part in found for c in found[part].classes)
+    return {part: members.relabel(classes) for part, members in found.items()}
 
 
 def is_built_in(spec: PathLike, name: str) -> bool:
@@ -93,37 +77,67 @@ def _digits() -> Images:
     return _stack(np.rint(digits.images * 255 / 16).astype(np.uint8), digits.target)
 
 
-def _from_folder(folder: Path) -> dict[Split, Images]:
+def _photos() -> Images:
+    names, heights = zip(*pictures.PHOTOS.items(), strict=True)
+
+    def read(row: int) -> images.Picture:
+        pixels = pictures.photo(names[row])
+        return images.Picture(bicubic(pixels, heights[row], pixels.shape[1] * heights[row] // len(pixels)))
+
+    rows = np.arange(len(names))
+    return Images(OnDemand(read), rows, None, (), names, pictures.EMBEDDED, checksums=heights.__getitem__)
+
+
+def _from_folder(folder: Path, without: PathLike | None) -> dict[Split, Images]:
     if batches := _cifar_batches(folder):
         return _cifar(batches)
-    visible = sorted(p for p in folder.iterdir() if p.name[0] != "." and p.name != "__MACOSX")
-    entries = [p for p in visible if p.is_dir() or p.suffix.lower() in (*images.SUFFIXES, ".npz")]
-    parts = {_part_named(p.name if p.is_dir() else p.stem): p for p in entries}
-    if "train" not in parts or None in parts or len(parts) < len(entries):
-        return {"train": _pictures(folder)}
-    if _imagenet_side(parts["train"]):
-        return _from_file(parts["train"])
-    return {part: _pictures(p) if p.is_dir() else _from_file(p)["train"] for part, p in parts.items() if part}
+    paths, passed_over = files.search(folder, (*images.SUFFIXES, ".npz"))
+    if passed_over:
+        log.info("%s: passed over %s", folder, ", ".join(f"{n} {kind}" for kind, n in passed_over.items()))
+    found: dict[Split, Images] = {}
+    for part, names in layout.of_folder(folder, paths, without).items():
+        first = next(iter(names))
+        if len(names) > 1 or not _is_stack(first):
+            found[part] = _files({path: n for path, n in names.items() if path.suffix.lower() != ".npz"})
+        elif part != "train":
+            within = _from_file(first)
+            found[part] = within[part if part in within else next(iter(within))]
+        elif _imagenet_side(first):
+            return _from_file(first)
+        else:
+            found = _from_file(first) | found
+    return found
 
 
-def _part_named(name: str) -> Split | None:
-    return next((SPLITS[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLITS), None)
+def _is_stack(path: Path) -> bool:
+    """Whether a file in a folder holds many pictures, and not one field with its channels last."""
+    if path.suffix.lower() != ".npy":
+        return path.suffix.lower() == ".npz"
+    (array,) = arrays.open(path).values()
+    grey = array.ndim == 3 and array.shape[2] > 4 and 2 * array.shape[2] > array.shape[1]
+    return grey or array.ndim > 3 or bool(_imagenet_side(path))
 
 
-def _pictures(folder: Path) -> Images:
+def _files(found: Mapping[Path, str]) -> Images:
     """Labels come from the first level of subfolders, if every picture is in one."""
-    paths = files.find(folder, images.SUFFIXES)
-    return _files(paths, [path.relative_to(folder).as_posix() for path in paths])
-
-
-def _files(paths: list[Path], names: list[str]) -> Images:
+    paths, names = list(found), list(found.values())
     labelled = names and all("/" in name for name in names)
     labels, classes = _classes(np.array([n.partition("/")[0] for n in names])) if labelled else (None, ())
     sizes = np.array([path.stat().st_size for path in paths], np.int64)
-    ends = b"".join(path.read_bytes()[-4096:] for path in paths[:: len(paths) // 64 + 1])
-    fingerprint = _checksum(sizes, np.frombuffer(ends, np.uint8), labels)
-    stored = OnDemand(lambda row: images.read(paths[row]))
-    return Images(stored, np.arange(len(paths)), labels, classes, names, fingerprint)
+    step = len(paths) // 64 + 1
+    ends = [
+        np.fromfile(path, np.uint8, offset=max(int(size) - 4096, 0))
+        for path, size in zip(paths[::step], sizes[::step], strict=True)
+    ]
+    return Images(
+        OnDemand(lambda row: images.read(paths[row])),
+        np.arange(len(paths)),
+        labels,
+        classes,
+        names,
+        _checksum(sizes, *ends, labels),
+        checksums=lambda row: zlib.crc32(paths[row].read_bytes()),
+    )
 
 
 def _cifar_batches(folder: Path) -> list[Path]:
@@ -149,32 +163,40 @@ def _cifar_part(paths: list[Path]) -> Images:
     return _stack(np.ascontiguousarray(pixels), labels, cifar.CLASSES)
 
 
-def _from_file(path: Path) -> dict[Split, Images]:
+def _from_file(path: Path, planes: bool = False) -> dict[Split, Images]:
     if re.fullmatch(r"(data_batch_\d|test_batch)(\.bin)?", path.name):
         return {"train": _cifar_part([path])}
     if path.suffix.lower() in images.SUFFIXES and path.suffix.lower() != ".npy":
-        return {"train": _files([path], [path.name])}
+        return {"train": _files({path: path.name})}
     require(
         path.suffix.lower() in arrays.SUFFIXES,
         f"{path} is not a picture or an .npy or .npz file; if it is an archive, unpack it",
     )
     found = arrays.open(path)
     with naming(path):
-        return _imagenet(path, *found.values()) if _imagenet_side(path) else _archive(found)
+        return _imagenet(path, *found.values()) if _imagenet_side(path) else _archive(found, planes)
 
 
-def _archive(found: dict[str, np.ndarray]) -> dict[Split, Images]:
+def _archive(members: dict[str, np.ndarray], planes: bool) -> dict[Split, Images]:
     """Arrays go by names such as `image` and `label`, or `x_train` and `y_test`."""
-    if len(found) == 1:
-        return {"train": _stack(next(iter(found.values())))}
-    pictures: dict[Split, np.ndarray] = {}
-    labels: dict[Split, np.ndarray] = {}
-    for name, array in found.items():
-        role = "_".join(word for word in name.lower().split("_") if word not in SPLITS)
-        if role in (*_PICTURE_KEYS, *_LABEL_KEYS):
-            (pictures if role in _PICTURE_KEYS else labels)[_part_named(name) or "train"] = array
-    require(pictures, f"none of its arrays, {list(found)}, is named image")
-    return {part: _stack(array, labels.get(part)) for part, array in pictures.items()}
+    named = {"image": next(iter(members.values()))} if len(members) == 1 else members
+    found = {}
+    for part, own in layout.of_archive(named).items():
+        array, labels = (
+            next((own[k] for k in keys if k in own), None) for keys in (_PICTURE_KEYS, _LABEL_KEYS)
+        )
+        if array is not None:
+            found[part] = _saved_stack(array[..., None] if planes and array.ndim == 2 else array, labels)
+    require(found, f"none of its arrays, {list(members)}, is named image")
+    return found
+
+
+def _saved_stack(array: np.ndarray, labels: np.ndarray | None) -> Images:
+    array = array[None] if array.ndim == 3 and array.shape[2] <= 4 else array
+    if labels is not None and array.ndim and labels.size != len(array):
+        log.warning("labels of shape %s do not fit %d pictures, and are not used", labels.shape, len(array))
+        labels = None
+    return dataclasses.replace(_stack(array, labels), checksums=lambda row: zlib.crc32(array[row].tobytes()))
 
 
 def _imagenet_side(path: Path) -> int | None:
@@ -208,9 +230,6 @@ def _stack(array: np.ndarray, labels: np.ndarray | None = None, classes: tuple[s
     if array.shape[1] <= 4 < array.shape[3]:
         array = array.transpose(0, 2, 3, 1)
     if labels is not None and not classes:
-        require(
-            labels.size == len(array), f"it has {len(array)} pictures, but labels of shape {labels.shape}"
-        )
         labels, classes = _classes(labels.ravel())
     sample = array[:: array.nbytes // (8 << 20) + 1]
     fingerprint = _checksum(np.array(array.shape), sample, labels)

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
 
+from ganjax.data.parts import census
 from ganjax.data.source import THREADS
 from ganjax.types import Batch, UserError, listing, require
 
@@ -47,6 +49,8 @@ class Images:
     """Tells the stored content from any other, wherever it lies."""
     crop: tuple[int, int] | None = None
     """If set, an example is a patch of this height and width, from a random place in its picture."""
+    checksums: Callable[[int], int] | None = None
+    """Of each of `stored` as it is saved. None for a published set, which `fingerprint` vouches for."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -68,6 +72,14 @@ class Images:
     @property
     def precise(self) -> bool:
         return self.dtype != np.uint8
+
+    @property
+    def summary(self) -> str:
+        return census(len(self), "picture", self.labels, self.classes)
+
+    def checksum(self, row: int) -> int:
+        """Tells one of `stored` from any other picture."""
+        return self.checksums(row) if self.checksums else zlib.crc32(f"{self.fingerprint} {row}".encode())
 
     def name(self, index: int) -> str:
         """An example's path within its folder, or its place in its file."""

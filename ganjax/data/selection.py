@@ -1,24 +1,34 @@
 """Which of a data set's pictures a run uses, for what, and in what shape."""
 
 import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ganjax.data import datasets
-from ganjax.data.datasets import Split
-from ganjax.data.framing import frame
+from ganjax.data import datasets, framing, parts
 from ganjax.data.images import Images
+from ganjax.data.layout import Split
+from ganjax.data.parts import Choice, Deal
 from ganjax.types import PathLike, UserError, naming, require, require_positive
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Parts:
     train: Images
     validation: Images | None
-    test: Images | None
-    """Converted as it is read, so that a run which never scores it pays nothing."""
     fingerprint: str
+    record: tuple[str, ...]
+    _test: Callable[[], Images | None]
+
+    @functools.cached_property
+    def test(self) -> Images | None:
+        """Read only when asked for, so that nothing in it can affect a run."""
+        return self._test()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,62 +57,74 @@ class Selection:
 
     def split(self, data: PathLike, validation: PathLike | None = None) -> Parts:
         """The data's three parts. `validation` names other data to serve as the second."""
-        found = self._parts(data, own_validation=validation is not None)
-        require("train" in found, f"{data} has no training part")
-        if validation is not None:
-            other = datasets.choose(datasets.open(validation), validation, datasets.FOR_VALIDATION)
-            found["validation"] = self._of_classes(other, validation).relabel(found["train"].classes)
-        train = self._frame(found["train"], data)
+        divided = parts.divide(data, validation, datasets.open, functools.partial(self._deal, data))
+        train = self.frame(divided.train, data)
         like = dataclasses.replace(self, channels=train.shape[2])
-        held_out, test = found.get("validation"), found.get("test")
-        if held_out is not None:
-            held_out = like._frame(held_out, validation or data, dtype=train.dtype)
+        if (held_out := divided.validation) is not None:
+            held_out = self.of_classes(held_out, validation or data).relabel(train.classes)
+            held_out = like.frame(held_out, validation or data, dtype=train.dtype)
             require(
                 held_out.shape == train.shape,
                 f"the validation pictures are {held_out.shape}, but the others {train.shape}; set --size",
             )
-        if test is not None:
-            test = like._frame(test, data, dtype=train.dtype, keep=False)
-        used = [part for part in (train, held_out) if part is not None]
-        return Parts(train, held_out, test, " ".join(f"{len(p)}-{p.fingerprint}" for p in used))
+
+        def test() -> Images | None:
+            own = divided.test
+            return own and like.frame(self.of_classes(own, data), data, dtype=train.dtype, keep=False)
+
+        fingerprint = " ".join(f"{len(p)}-{p.fingerprint}" for p in (train, held_out) if p is not None)
+        return Parts(train, held_out, fingerprint, divided.record, test)
 
     def open(self, spec: PathLike, split: Split | None = None) -> Images:
         """One part, as `split` makes it. By default, the data's own test or validation part, or all of it."""
-        if split is None:
-            return self._frame(datasets.choose(datasets.open(spec), spec, datasets.FOR_SCORING), spec)
-        return self._frame(datasets.choose(self._parts(spec), spec, (split,)), spec)
+        return self.frame(self.scored(spec, datasets.open(spec), split)[1], spec)
 
-    def _parts(self, data: PathLike, *, own_validation: bool = False) -> dict[Split, Images]:
-        found = {name: self._of_classes(part, data) for name, part in datasets.open(data).items()}
-        if "train" not in found:
-            return found
-        pool = found["train"]
-        order = np.random.default_rng(self.split_seed).permutation(len(pool))
-        shares: dict[Split, float] = {
-            "test": self.test,
-            "validation": 0 if own_validation else self.validation,
-        }
-        for name, share in shares.items():
-            if name not in found and (count := round(share if share >= 1 else share * len(pool))):
-                found[name], order = pool.take(np.sort(order[:count])), order[count:]
+    def scored(
+        self,
+        data: PathLike,
+        found: dict[Split, Images],
+        split: Choice | None,
+        records: Sequence[str] = (),
+        unused: bool = False,
+    ) -> tuple[str, Images]:
+        """As `parts.scored`. Without records, a `split` that the data lacks is made as a run makes it."""
+        if split in (None, "all"):
+            return parts.scored(data, found, split, records, unused)
+        if not records and "train" in found and (split == "train" or split not in found):
+            if split == "validation":
+                log.warning("with no record of the run's split, this assumes that it had no --validation")
+            wanted = set(parts.FOR_SCORING) - set(found)
+            records = parts.record(found["train"], self._deal(data, found["train"], wanted))
+        name, chosen = parts.scored(data, found, split, records)
+        return name, self.of_classes(chosen, data)
+
+    def frame(self, found: Images, spec: PathLike, **options: Any) -> Images:
+        with naming(spec):
+            return framing.frame(found, self.size, self.crop, self.channels, **options)
+
+    def of_classes(self, found: Images, spec: PathLike) -> Images:
+        return found if self.classes is None else found.take(self._rows(found, spec))
+
+    def _deal(self, data: PathLike, pool: Images, wanted: set[Split]) -> Deal:
+        rows = self._rows(pool, data)
+        shares: dict[Split, float] = {"test": self.test, "validation": self.validation}
+        counts = {name: round(n if n >= 1 else n * len(rows)) for name, n in shares.items() if name in wanted}
+        left = max(len(rows) - sum(counts.values()), 0)
         require(
-            len(order) >= (self.subset or 1),
-            f"{data} has {len(pool)} pictures, which leaves {len(order)} to train on"
+            left >= (self.subset or 1),
+            f"{data} has {len(rows)} pictures, which leaves {left} to train on"
             + (f", not the subset of {self.subset}" if self.subset else "; hold fewer out"),
         )
-        return found | {"train": pool.take(np.sort(order[: self.subset]))}
+        return parts.at_random(rows, counts, self.split_seed, self.subset)
 
-    def _of_classes(self, found: Images, spec: PathLike) -> Images:
+    def _rows(self, found: Images, spec: PathLike) -> np.ndarray:
+        """The examples of the chosen classes."""
         if self.classes is None:
-            return found
+            return np.arange(len(found))
         if found.labels is None:
             raise UserError(f"{spec} has no labels to choose classes by")
         unknown = [name for name in self.classes if name not in found.classes]
         require(not unknown, f"{spec} has no class {', '.join(unknown)}; it has {', '.join(found.classes)}")
-        chosen = found.take(np.isin(found.labels, [found.classes.index(name) for name in self.classes]))
-        require(chosen, f"a part of {spec} has no pictures of {', '.join(self.classes)}")
-        return chosen
-
-    def _frame(self, found: Images, spec: PathLike, **options: Any) -> Images:
-        with naming(spec):
-            return frame(found, self.size, self.crop, self.channels, **options)
+        rows = np.flatnonzero(np.isin(found.labels, [found.classes.index(name) for name in self.classes]))
+        require(len(rows), f"a part of {spec} has no pictures of {', '.join(self.classes)}")
+        return rows

@@ -3,15 +3,14 @@
 import functools
 import os
 import zlib
-from collections.abc import Iterator, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
 from ganjax.io.threads import prefetch as prefetch
 from ganjax.types import Batch
 
-T = TypeVar("T")
 THREADS = min(os.cpu_count() or 1, 16)
 """For decoding and encoding files."""
 
@@ -53,13 +52,6 @@ def every_example(source: Source, size: int) -> Iterator[tuple[Batch, int]]:
         return source.read(indices, seeds[indices]), min(size, len(source) - start)
 
     return prefetch(read, range(0, len(source), size))
-
-
-def one_in_ten(items: Sequence[T], most: int) -> tuple[list[T], list[T]]:
-    """Items to train on, and up to `most` to hold out. Runs with different seeds get the same ones."""
-    count = max(min(most, (len(items) + 5) // 10), 0)
-    order = np.random.default_rng(0).permutation(len(items))
-    return [items[i] for i in np.sort(order[count:])], [items[i] for i in np.sort(order[:count])]
 
 
 def digest(facts: object) -> str:

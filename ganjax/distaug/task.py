@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ganjax.data.datasets import Split
+from ganjax.data import datasets
 from ganjax.data.images import Images
+from ganjax.data.parts import Choice
 from ganjax.data.selection import Selection
 from ganjax.data.source import every_example
 from ganjax.distaug.model import ImageModel
@@ -28,7 +29,7 @@ class Density:
 
     def open(self, data: str, validation: str | None) -> Splits:
         parts = self.selection.split(data, validation)
-        return Splits(parts.train, parts.fingerprint, parts.validation)
+        return Splits(parts.train, parts.fingerprint, parts.validation, parts.record)
 
     def calibrate(self, model: ImageModel, data: Splits) -> ImageModel:
         return model.replace(selection=self.selection)
@@ -44,17 +45,18 @@ def evaluate(
     model: ImageModel,
     data: PathLike,
     *,
-    split: Split | None = None,
+    split: Choice | None = None,
     codes: Mapping[str, int] | None = None,
     batch_size: int | None = None,
 ) -> dict[str, Any]:
-    """`bits_per_dim` over every picture, framed as the training data was. `batch_size` affects only speed."""
-    found = dataclasses.replace(model.selection, channels=model.shape[2]).open(data, split)
+    """`bits_per_dim` over one part, framed as the training data was. `batch_size` affects only speed."""
+    name, found = model.selection.scored(data, datasets.open(data), split, model.splits)
+    found = dataclasses.replace(model.selection, channels=model.shape[2]).frame(found, data)
     require(
         found.shape == model.shape and not found.precise,
         f"the model is for uint8 {model.shape} pictures, but those of {data} are {found.dtype} {found.shape}",
     )
-    return _score(model, found, codes, batch_size)
+    return _score(model, found, codes, batch_size) | {"split": name}
 
 
 def _score(

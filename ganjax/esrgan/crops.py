@@ -1,7 +1,9 @@
 """Random square crops of pictures, as a source of training examples."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,14 +18,26 @@ class Crops:
     Grey photos among colour ones become RGB, and 8-bit photos among 16-bit ones become 16-bit.
     """
 
-    def __init__(self, pairs: Sequence[Pair], size: int) -> None:
+    def __init__(self, pairs: Sequence[Pair], size: int, channels: int = 1, dtype: Any = np.uint8) -> None:
         self.pairs, self.scale = pairs, pairs[0].scale
         self.size = size // (self.scale or 1) * (self.scale or 1)
-        self.channels = max(pair.high.shape[-1] for pair in pairs)
-        self.dtype = np.result_type(*{pair.high.dtype for pair in pairs})
+        self.channels = max(channels, *(pair.high.shape[-1] for pair in pairs))
+        self.dtype = np.result_type(dtype, *{pair.high.dtype for pair in pairs})
         self.precise = self.dtype != np.uint8
         self._gains = np.array([self._gain(pair) for pair in pairs], self.dtype)
         self._ends = np.cumsum([pair.high.shape[0] * pair.high.shape[1] // self.size**2 for pair in pairs])
+
+    def of(self, pairs: Sequence[Pair]) -> "Crops":
+        """Crops of other pictures, to mix with these."""
+        ours, theirs = (p[0].is_field and p[0].high.shape[-1] for p in (self.pairs, pairs))
+        require(ours == theirs, "it does not hold the same kind of pictures as the main data")
+        require(self.scale or not pairs[0].scale, "it holds pairs and the main data does not; swap the two")
+        if self.scale:
+            pairs = [dataclasses.replace(pair, low=pair.at(self.scale)[0]) for pair in pairs]
+        crops = Crops(pairs, self.size, self.channels, self.dtype)
+        alike = (crops.channels, crops.dtype) == (self.channels, self.dtype)
+        require(alike, "it has more channels or bits than the main data; swap the two")
+        return crops
 
     def __len__(self) -> int:
         return int(self._ends[-1])

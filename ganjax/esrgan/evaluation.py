@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ganjax.data.datasets import FOR_SCORING
+from ganjax.data import parts
+from ganjax.esrgan import pairs
 from ganjax.esrgan.model import Upscaler
-from ganjax.esrgan.pairs import Pair, load
+from ganjax.esrgan.pairs import Pair
 from ganjax.esrgan.upscaling import check, prepare, upscale_pictures
 from ganjax.io.images import Picture
 from ganjax.metrics import fidelity
@@ -15,10 +16,17 @@ from ganjax.types import PathLike, listing, naming, require
 
 
 def evaluate(
-    model: Upscaler, data: PathLike, *, low: PathLike | None = None, alpha: float | None = None
+    model: Upscaler,
+    data: PathLike,
+    *,
+    split: parts.Choice | None = None,
+    low: PathLike | None = None,
+    alpha: float | None = None,
 ) -> dict[str, Any]:
     """The model's scores on a data set. `low` is a folder of small partners for its pictures."""
-    return score(prepare(model, alpha), load(data, low, FOR_SCORING))
+    model = prepare(model, alpha)
+    name, found = parts.scored(data, pairs.open(data, low=low, scale=model.scale), split, model.splits)
+    return score(model, list(found)) | {"split": name}
 
 
 def score(model: Upscaler, pairs: Sequence[Pair]) -> dict[str, Any]:

@@ -2,19 +2,28 @@
 
 import collections
 import dataclasses
+import functools
+import logging
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from ganjax.data import pictures
-from ganjax.data.datasets import Split
+from ganjax.data import datasets, pictures
+from ganjax.data.images import Images
+from ganjax.data.layout import Split
+from ganjax.data.parts import Listed
 from ganjax.data.pictures import Item
 from ganjax.nn.resize import shrink
 from ganjax.types import PathLike, listing, require
 
-_HIGH, _LOW = r"(hr|hq|gt|high)([-_].*|res)?", r"(lr|lq|low)([-_].*|res|x\d+)?"
+_HIGH, _LOW = (
+    re.compile(rf"(?P<home>(.*/)??)(?P<folder>({word})([-_][^/]*|res|(bic)?x\d+)?)/(?P<name>.*)", re.I)
+    for word in (r"([^/]*[-_])?h[rq]|gt(mod\d+)?|high", r"([^/]*[-_])?l[rq]|low")
+)
+"""Paths through folders such as HR, GTmod12 and DIV2K_train_HR, or LR_x4, LRbicx4 and lowres."""
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,26 +66,97 @@ class Pair:
         return Pair(self.name, high, low, self.checksum)
 
 
-def load(
-    data: PathLike, low: PathLike | None = None, preferences: Sequence[Split] = ("train",)
-) -> list[Pair]:
-    """The pictures of `data`, paired by name with those of `low`, or of its own HR and LR subfolders."""
-    if low is None:
-        data, low = _subfolders(Path(data).expanduser()) or (data, None)
-    items = pictures.load(data, preferences)
-    _check_alike(items, data)
-    if low is None:
+def open(
+    data: PathLike, without: PathLike | None = None, *, low: PathLike | None = None, scale: int | None = None
+) -> dict[Split, Listed[Pair]]:
+    """The pictures of `data` by part, paired by name with those of `low` or of its own HR and LR folders.
+
+    A part is decoded and checked when it is first used. `scale` chooses among partners of several sizes.
+    """
+    partners = None if low is None else datasets.open(low)
+    found = {}
+    for part, members in datasets.open(data, without, planes=True).items():
+        highs, lows = _sides(members, data)
+        if partners is not None:
+            lows = _whole(partners[part]) if part in partners else _Side(members.take([]), [])
+        load = functools.partial(_load, highs, lows, scale, f"{data} and {low}" if low else f"{data}")
+        noun, rows = "picture" if lows is None else "pair", np.arange(len(highs.images))
+        found[part] = Listed(noun, functools.cache(load), rows, members.fingerprint)
+    return found
+
+
+class _Side(NamedTuple):
+    images: Images
+    keys: list[str]
+    """Each picture's name, without its suffix and its HR or LR folder."""
+    folders: Sequence[str] = ()
+    """Each picture's HR or LR folder."""
+
+
+def _whole(found: Images) -> _Side:
+    return _Side(found, [re.sub(r"\.\w+$", "", found.name(i)) for i in range(len(found))])
+
+
+def _sides(found: Images, data: PathLike) -> tuple[_Side, _Side | None]:
+    """The large and the small pictures, if they lie in folders side by side. Otherwise all are large."""
+    whole = _whole(found)
+    matches = [list(map(pattern.fullmatch, whole.keys)) for pattern in (_HIGH, _LOW)]
+    homes = tuple(set.intersection(*({match["home"] for match in side if match} for side in matches)))
+    if not homes:
+        return whole, None
+    sides = []
+    for side in matches:
+        own = {i: match for i, match in enumerate(side) if match and match["home"] in homes}
+        keys, folders = ([match["home"] + match[x] for match in own.values()] for x in ("name", "folder"))
+        sides.append(_Side(found.take(list(own)), keys, folders))
+    unpaired = [found.name(i) for i, key in enumerate(whole.keys) if not key.startswith(homes)]
+    require(
+        not unpaired,
+        f"{data} holds pairs in {homes[0]} and other pictures, such as {min(unpaired, default='')}; "
+        "give one kind as --data and the other as --mix",
+    )
+    if rest := len(found) - sum(len(side.keys) for side in sides):
+        log.info("%s: left out %d picture(s) beside its folders of pairs", data, rest)
+    return sides[0], sides[1]
+
+
+def _load(highs: _Side, lows: _Side | None, scale: int | None, where: str) -> list[Pair]:
+    partners = None if lows is None else _partners(highs, lows, scale, where)
+    items = pictures.load(highs.images)
+    _check_alike(items, where)
+    if partners is None:
         return [Pair(item.name, item.pixels, None, item.checksum) for item in items]
-    return _match(items, pictures.load(low), f"{data} and {low}")
+    return _fit(items, pictures.load(partners), where)
 
 
-def _subfolders(folder: Path) -> tuple[Path, Path] | None:
-    children = sorted(child for child in folder.iterdir() if child.is_dir()) if folder.is_dir() else []
-    highs, lows = ([c for c in children if re.fullmatch(names, c.name.lower())] for names in (_HIGH, _LOW))
-    if not (highs and lows):
-        return None
-    require(len(highs) == len(lows) == 1, listing("choose among these with --data and --low", highs + lows))
-    return highs[0], lows[0]
+def _partners(highs: _Side, lows: _Side, scale: int | None, where: str) -> Images:
+    """Each large picture's partner, in order. DIV2K's for 0001.png is X4/0001x4.png."""
+    keys, by_size = set(highs.keys), collections.defaultdict(list)
+    for i, key in enumerate(lows.keys):
+        plain = key if key in keys else re.sub(r"(?i)(^|(?<=/))x\d+/", "", key)
+        plain = plain if plain in keys else re.sub(r"(?i)[-_]?x\d+$", "", plain)
+        marked = f"{lows.folders[i] if lows.folders else ''}/{key if key != plain else ''}"
+        sizes = re.findall(r"(?i)x(\d\d?)(?:/|$)", marked)
+        by_size[int(sizes[-1]) if sizes else None].append((plain, i))
+    offered = ", ".join(f"x{size}" for size in sorted(filter(None, by_size)))
+    several = len(by_size) > 1 and None not in by_size
+    require(not several or scale in by_size, f"{where} has partners at {offered}; name one folder with --low")
+    rows = collections.defaultdict(list)
+    for size in [scale] if several else by_size:
+        for key, i in by_size[size]:
+            rows[key].append(i)
+
+    faults = [f"{lows.images.name(i)} has no large partner" for key in rows.keys() - keys for i in rows[key]]
+    faults += [
+        f"{highs.images.name(i)} has {len(rows[key]) or 'no'} small partners"
+        + "; name one folder of them with --low" * bool(rows[key])
+        for i, key in enumerate(highs.keys)
+        if len(rows[key]) != 1
+    ]
+    repeated = [key for key, count in collections.Counter(highs.keys).items() if count > 1]
+    faults += [f"several large pictures are named {key}; name one folder with --data" for key in repeated]
+    require(not faults, listing(f"the pictures of {where} do not match", sorted(faults)))
+    return lows.images.take([rows[key][0] for key in highs.keys])
 
 
 def _check_alike(items: Sequence[Item], spec: PathLike) -> None:
@@ -88,29 +168,21 @@ def _check_alike(items: Sequence[Item], spec: PathLike) -> None:
     require(not odd, listing(f"most files in {spec} hold {usual}, but", odd))
 
 
-def _match(highs: Sequence[Item], lows: Sequence[Item], where: str) -> list[Pair]:
-    def stem(item: Item) -> str:
-        return str(Path(item.name).with_suffix(""))
-
-    stems, partners = set(map(stem, highs)), collections.defaultdict(list)
-    for item in lows:  # DIV2K calls the partner of 0001.png 0001x4.png
-        partners[stem(item) if stem(item) in stems else re.sub(r"[-_]?[xX]\d+$", "", stem(item))].append(item)
-    faults = [
-        f"{item.name} has no large partner" for name in partners.keys() - stems for item in partners[name]
-    ]
-    pairs = []
-    for high in highs:
-        if len(found := partners[stem(high)]) != 1:
-            faults.append(f"{high.name} has {len(found) or 'no'} small partners")
-        else:
-            pairs.append(Pair(high.name, high.pixels, found[0].pixels, high.checksum ^ found[0].checksum))
-
-    ((scale, _),) = collections.Counter([pair.scale for pair in pairs] or [1]).most_common(1)
-    for pair in pairs:
-        assert pair.low is not None
-        large, small = (f"{x.shape[1]}x{x.shape[0]}x{x.shape[2]} {x.dtype}" for x in (pair.high, pair.low))
-        (height, width, channels), ratio = pair.high.shape, max(scale or 1, 1)
-        if (pair.low.shape, pair.low.dtype) != ((height // ratio, width // ratio, channels), pair.high.dtype):
-            faults.append(f"{pair.name} is {large}, which is not x{ratio} its partner, {small}")
-    require(not faults, listing(f"{where} do not match", sorted(faults)))
+def _fit(highs: Sequence[Item], lows: Sequence[Item], where: str) -> list[Pair]:
+    """Pairs at one scale. A small side that was rounded up loses its last pixel."""
+    couples = list(zip(highs, lows, strict=True))
+    ratios = [max(round(max(high.pixels.shape[:2]) / max(low.pixels.shape[:2])), 1) for high, low in couples]
+    ((scale, _),) = collections.Counter(ratios).most_common(1)
+    pairs, faults = [], []
+    for high, low in couples:
+        large, small = high.pixels, low.pixels
+        sides_fit = all(
+            abs(a - b * scale) < scale for a, b in zip(large.shape[:2], small.shape[:2], strict=True)
+        )
+        if not sides_fit or (large.shape[2], large.dtype) != (small.shape[2], small.dtype):
+            a, b = (f"{x.shape[1]}x{x.shape[0]}x{x.shape[2]} {x.dtype}" for x in (large, small))
+            faults.append(f"{high.name} is {a}, which is not x{scale} its partner, {b}")
+        trimmed = small[: len(large) // scale, : large.shape[1] // scale]
+        pairs.append(Pair(high.name, large, trimmed, high.checksum ^ low.checksum))
+    require(not faults, listing(f"the pictures of {where} do not match", sorted(faults)))
     return pairs

@@ -8,8 +8,9 @@ from typing import Any, cast
 import numpy as np
 
 from ganjax import config
-from ganjax.data import datasets
-from ganjax.data.source import digest, one_in_ten
+from ganjax.data import parts
+from ganjax.data.layout import Split
+from ganjax.data.source import digest
 from ganjax.esrgan import evaluation, pairs
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.model import Upscaler, bicubic_model
@@ -17,7 +18,7 @@ from ganjax.esrgan.pairs import Pair
 from ganjax.esrgan.upscaling import upscale_pictures
 from ganjax.io.images import Picture
 from ganjax.training import Splits
-from ganjax.types import listing, require, require_positive
+from ganjax.types import PathLike, listing, naming, require, require_positive
 from ganjax.viz import grids
 
 log = logging.getLogger(__name__)
@@ -38,20 +39,30 @@ class SuperResolution:
         require_positive(self, "crop")
 
     def open(self, data: str, validation: str | None) -> Splits:
-        train = self._large_enough(pairs.load(data, self.low), data)
-        if validation:
-            held_out = pairs.load(validation, preferences=datasets.FOR_VALIDATION)
-            kinds = {p.high.shape[-1] if p.is_field else None for p in (train[0], held_out[0])}
-            require(len(kinds) == 1, f"{validation} does not hold the same kind of pictures as {data}")
-        else:
-            train, held_out = one_in_ten(train, self.hold_out)
-            held_out = [pair.centre(512) for pair in held_out if _can_be_scored(pair)]
-        return Splits(
-            Crops(train, self.crop), f"{_fingerprint(train)} {_fingerprint(held_out)}", held_out or None
-        )
+        def read(spec: PathLike, without: PathLike | None) -> dict[Split, parts.Listed[Pair]]:
+            return pairs.open(spec, without, low=self.low if spec == data else None)
 
-    def _large_enough(self, found: list[Pair], data: str) -> list[Pair]:
-        large = [pair for pair in found if min(pair.high.shape[:2]) >= self.crop]
+        def deal(pool: parts.Listed[Pair], wanted: set[Split]) -> parts.Deal:
+            return parts.one_in_ten(self._large_enough(list(pool), data), wanted, self.hold_out)
+
+        found = parts.divide(data, validation, read, deal)
+        train, held_out = list(found.train), list(found.validation or ())
+        if "validation" in found.held_out:
+            held_out = [pair.centre(512) for pair in held_out if _can_be_scored(pair)]
+        kinds = {p.high.shape[-1] if p.is_field else None for p in (train[0], *held_out[:1])}
+        require(len(kinds) == 1, f"the validation pictures are not of the same kind as those of {data}")
+        fingerprint = f"{_fingerprint(train)} {_fingerprint(held_out)}"
+        return Splits(Crops(train, self.crop), fingerprint, held_out or None, found.record)
+
+    def open_more(self, data: str, main: Splits) -> Splits:
+        """Its pictures get the main data's depth and channels, and partners if that has them."""
+        more, like = dataclasses.replace(self, low=None).open(data, None), cast(Crops, main.train)
+        with naming(data):
+            return dataclasses.replace(more, train=like.of(cast(Crops, more.train).pairs))
+
+    def _large_enough(self, found: list[Pair], data: str) -> np.ndarray:
+        """The indices of the pictures that can be cropped."""
+        large = [i for i, pair in enumerate(found) if min(pair.high.shape[:2]) >= self.crop]
         small = [
             f"{p.name} ({p.high.shape[1]}x{p.high.shape[0]})"
             for p in found
@@ -64,7 +75,7 @@ class SuperResolution:
         )
         if small:
             log.warning(listing(f"{heading}, and left out", small))
-        return large
+        return np.array(large)
 
     def score(self, model: Upscaler, held_out: Sequence[Pair]) -> dict[str, Any]:
         return evaluation.score(model, held_out)

@@ -8,9 +8,10 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from ganjax.data import clips, datasets
+from ganjax.data import clips, datasets, parts
 from ganjax.data.clips import Clip
-from ganjax.data.datasets import Split
+from ganjax.data.layout import Split
+from ganjax.data.parts import Choice, Listed
 from ganjax.facevid import heads
 from ganjax.facevid.animation import batch_size, to_bytes
 from ganjax.facevid.model import Animator
@@ -18,16 +19,16 @@ from ganjax.metrics import fidelity
 from ganjax.types import PathLike
 
 
-def open_clips(spec: PathLike, size: int) -> dict[Split, list[Clip]]:
+def open_clips(size: int, spec: PathLike, without: PathLike | None = None) -> dict[Split, Listed[Clip]]:
     """The clips of a folder, or the built-in heads, by part."""
-    return heads.clips(size) if datasets.is_built_in(spec, heads.NAME) else clips.open(spec, size)
+    found = heads.clips(size) if datasets.is_built_in(spec, heads.NAME) else clips.open(spec, size, without)
+    return {part: Listed.of("clip", members, clips.fingerprint(members)) for part, members in found.items()}
 
 
-def evaluate(model: Animator, data: PathLike, *, split: Split | None = None) -> dict[str, Any]:
-    """Scores on the data's test part if it has one, or else on its validation part or all of it."""
-    return score(
-        model, datasets.choose(open_clips(data, model.size), data, [split] if split else datasets.FOR_SCORING)
-    )
+def evaluate(model: Animator, data: PathLike, *, split: Choice | None = None) -> dict[str, Any]:
+    """Scores on one part of the data: by default, one that the model was not trained on."""
+    name, found = parts.scored(data, open_clips(model.size, data), split, model.splits)
+    return score(model, list(found)) | {"split": name}
 
 
 def score(model: Animator, found: Sequence[Clip]) -> dict[str, Any]:

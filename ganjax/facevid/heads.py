@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ganjax.data.clips import Clip
-from ganjax.data.datasets import Split
+from ganjax.data.layout import Split
 from ganjax.facevid.geometry import Geometry
 from ganjax.nn import warp
 from ganjax.nn.pixels import to_bytes

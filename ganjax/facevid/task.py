@@ -1,6 +1,7 @@
 """Animation's data for a run: pairs of frames to train on, and whole clips to be judged on."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -8,9 +9,8 @@ import jax
 import numpy as np
 
 from ganjax import config
-from ganjax.data import clips, datasets
+from ganjax.data import clips, parts
 from ganjax.data.clips import Clip, Pairs
-from ganjax.data.source import one_in_ten
 from ganjax.facevid import evaluation
 from ganjax.facevid.animation import batch_size, to_bytes
 from ganjax.facevid.losses import Distortion
@@ -41,16 +41,15 @@ class Animation:
 
     def open(self, data: str, validation: str | None) -> Splits:
         keypoints.colours(1, self.colour_map)  # refused now, and not at the first evaluation
-        found = evaluation.open_clips(data, self.size)
-        train, held_out = datasets.choose(found, data, ["train"]), found.get("validation")
-        if validation:
-            held_out = datasets.choose(
-                evaluation.open_clips(validation, self.size), validation, datasets.FOR_VALIDATION
-            )
-        elif held_out is None:
-            train, held_out = one_in_ten(train, self.hold_out)
+        found = parts.divide(
+            data,
+            validation,
+            functools.partial(evaluation.open_clips, self.size),
+            lambda pool, wanted: parts.one_in_ten(np.arange(len(pool)), wanted, self.hold_out),
+        )
+        train, held_out = list(found.train), list(found.validation or ())
         fingerprint = f"{clips.fingerprint(train)} {clips.fingerprint(held_out)}"
-        return Splits(Pairs(train, self.size), fingerprint, held_out or None)
+        return Splits(Pairs(train, self.size), fingerprint, held_out or None, found.record)
 
     def score(self, model: Animator, held_out: Sequence[Clip]) -> dict[str, Any]:
         return evaluation.score(model, held_out)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ganjax.data.datasets import Split
+from ganjax.data import datasets, parts
 from ganjax.data.source import every_example
 from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.sources import Examples
@@ -40,13 +40,13 @@ def evaluate(
     model: Clusterer,
     data: PathLike,
     *,
-    split: Split | None = None,
+    split: parts.Choice | None = None,
     fps: float | None = None,
     metadata: PathLike | None = None,
 ) -> dict[str, Any]:
     """The scores on data of the kind that the model was trained on.
 
-    `split` is for images. `fps` and `metadata` are for pose tracks, whose rate is otherwise training's.
+    `fps` and `metadata` are for pose tracks, whose rate is otherwise training's.
     """
     from ganjax.gmvae import tasks
     from ganjax.gmvae.pose import task as pose
@@ -56,9 +56,11 @@ def evaluate(
         inputs.pose or not (fps or metadata), f"a model of {inputs.summary} has no use for fps or metadata"
     )
     if inputs.selection:
-        selection = dataclasses.replace(inputs.selection, channels=inputs.shape[2])
-        return score(model, tasks.of_images(selection.open(data, split), inputs, data))
-    require(split is None, f"a model of {inputs.summary} scores all that it is given; leave out --split")
-    return score(
-        model, pose.open_like(data, inputs, fps, metadata) if inputs.pose else tasks.open_like(data, inputs)
-    )
+        name, images = inputs.selection.scored(data, datasets.open(data), split, model.splits)
+        images = dataclasses.replace(inputs.selection, channels=inputs.shape[2]).frame(images, data)
+        examples = tasks.of_images(images, inputs, data)
+    elif inputs.pose:
+        name, examples = pose.scored(data, inputs.pose, fps, metadata, split, model.splits)
+    else:
+        name, examples = parts.scored(data, tasks.open_like(data, inputs), split, model.splits)
+    return score(model, examples) | {"split": name}

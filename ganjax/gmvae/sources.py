@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from ganjax.data.images import Images
+from ganjax.data.layout import Split
+from ganjax.data.parts import Deal, census
 from ganjax.gmvae.inputs import Inputs
 from ganjax.types import Batch
 
@@ -26,6 +28,8 @@ class Examples:
     has_next: np.ndarray | None = None
     """For windows cut from series: whether another follows each, with nothing missing between them."""
     precise: bool = True
+    fingerprint: str = ""
+    """Tells the stored content from any other."""
 
     @classmethod
     def cut(cls, inputs: Inputs, frames: np.ndarray, stretches: np.ndarray, **fields: Any) -> Self:
@@ -43,6 +47,23 @@ class Examples:
     def middles(self) -> np.ndarray:
         """The place in `values` that each example stands for."""
         return self.rows if self.has_next is None else self.rows + self.inputs.shape[0] // 2
+
+    @property
+    def summary(self) -> str:
+        labels = None if self.labels is None else self.labels[self.middles]
+        return census(len(self), self.inputs.kind.removesuffix("s"), labels, self.inputs.classes)
+
+    def labelled_like(self, other: "Examples") -> Self:
+        """The same examples with another source's classes and tags. What these lack is unknown."""
+        count, names, labels, tags = len(self.values), other.inputs.classes, None, None
+        if other.labels is not None:
+            index = [names.index(name) if name in names else -1 for name in self.inputs.classes]
+            labels = np.array([*index, -1], np.int32)[
+                np.full(count, -1) if self.labels is None else self.labels
+            ]
+        if other.tags is not None:
+            tags = np.full((count, other.inputs.tags), np.nan, np.float32) if self.tags is None else self.tags
+        return dataclasses.replace(self, labels=labels, tags=tags)
 
     def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
         rows = self.rows[indices]
@@ -63,11 +84,12 @@ class Examples:
         has_next = None if self.has_next is None else self.has_next[indices]
         return dataclasses.replace(self, rows=self.rows[indices], has_next=has_next)
 
-    def hold_out(self, share: float) -> tuple[Self, Self | None]:
-        """Examples to train on, and others to be judged on if any can be spared.
+    def deal(self, wanted: set[Split], share: float) -> Deal:
+        """Examples to train on, and others to be judged on if they are wanted and any can be spared.
 
         Windows are held out in ten runs, and those that share a frame with one are not trained on.
         """
+        share *= "validation" in wanted
         if self.has_next is None:
             held = np.random.default_rng(0).permutation(len(self)) < round(share * len(self))
             kept = ~held
@@ -76,7 +98,9 @@ class Examples:
             edges = np.r_[-np.inf, self.rows[held], np.inf]
             after, length = np.searchsorted(edges, self.rows), self.inputs.shape[0]
             kept = (self.rows - edges[after - 1] >= length) & (edges[after] - self.rows >= 2 * length)
-        return (self.take(kept), self.take(held)) if held.sum() > 1 and kept.mean() > 0.25 else (self, None)
+        if held.sum() > 1 and kept.mean() > 0.25:
+            return {"train": np.flatnonzero(kept), "validation": np.flatnonzero(held)}
+        return {"train": np.arange(len(self))}
 
 
 def stretches(known: np.ndarray) -> np.ndarray:

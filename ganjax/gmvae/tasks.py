@@ -1,23 +1,27 @@
 """Data for a run: images, or arrays of vectors or time series."""
 
 import dataclasses
+import functools
 import zlib
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import jax
 import numpy as np
 
-from ganjax.data import arrays
+from ganjax.data import arrays, layout, parts
 from ganjax.data.images import Images
+from ganjax.data.layout import Split
 from ganjax.data.selection import Selection
 from ganjax.data.source import digest
 from ganjax.gmvae import evaluation
 from ganjax.gmvae.inputs import Inputs
 from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.sources import Examples, spread_out, stretches
+from ganjax.io import files
 from ganjax.nn.pixels import to_bytes
 from ganjax.training import Splits
-from ganjax.types import PathLike, UserError, naming, require, require_positive
+from ganjax.types import PathLike, naming, require, require_positive
 from ganjax.viz import embeddings, grids
 
 SCORED = 10_000
@@ -43,6 +47,13 @@ class Judging:
         return pictures
 
 
+def labelled_like(more: Splits, main: Splits) -> Splits:
+    """More data, with labels that mean what the main data's do."""
+    return dataclasses.replace(
+        more, train=cast(Examples, more.train).labelled_like(cast(Examples, main.train))
+    )
+
+
 def _draws(model: Clusterer, count: int = 11) -> list[list[np.ndarray]]:
     mixture, k = model.mixture, model.clusters
     draws = mixture.sample(jax.random.key(0), k * count, jax.numpy.arange(k).repeat(count)).reshape(
@@ -63,13 +74,16 @@ class Pictures(Judging):
     """Centres handwriting, removes its slant and evens its width, so that clusters are not spent on style."""
 
     def open(self, data: str, validation: str | None) -> Splits:
-        parts = self.selection.split(data, validation)
-        train = parts.train
+        found = self.selection.split(data, validation)
+        train = found.train
         inputs = Inputs(
             train.shape, straighten=self.straighten, classes=train.classes, selection=self.selection
         )
-        held_out = parts.validation and of_images(parts.validation, inputs, validation or data)
-        return Splits(of_images(train, inputs, data), parts.fingerprint, held_out)
+        held_out = found.validation and of_images(found.validation, inputs, validation or data)
+        return Splits(of_images(train, inputs, data), found.fingerprint, held_out, found.record)
+
+    def open_more(self, data: str, main: Splits) -> Splits:
+        return labelled_like(self.open(data, None), main)
 
 
 def of_images(images: Images, inputs: Inputs, spec: PathLike) -> Examples:
@@ -97,8 +111,12 @@ class Arrays(Judging):
         require(0 <= self.hold_out <= 0.5, f"hold_out must be from 0 to 0.5, not {self.hold_out}")
 
     def open(self, data: str, validation: str | None) -> Splits:
-        examples = _read(data, self.window)
-        train, held_out = examples.hold_out(0 if validation else self.hold_out)
+        def read(spec: PathLike, without: PathLike | None) -> dict[Split, Examples]:
+            return _read(spec, self.window, cut_already=spec != data)
+
+        train, held_out, _, record, _ = parts.divide(
+            data, validation, read, functools.partial(Examples.deal, share=self.hold_out)
+        )
         assert isinstance(train.values, np.ndarray)
         rows = train.values[train.middles[spread_out(len(train), 20_000)]].reshape(-1, train.inputs.shape[-1])
         scale = rows.std(0, dtype=np.float64)
@@ -107,39 +125,68 @@ class Arrays(Judging):
             mean=tuple(rows.mean(0, dtype=np.float64).tolist()),
             scale=tuple(np.where(scale > 0, scale, 1).tolist()),
         )
-        held_out = open_like(validation, inputs) if validation else held_out
-        return Splits(dataclasses.replace(train, inputs=inputs), _fingerprint(train, held_out), held_out)
+        held_out = held_out and _fitting(held_out, inputs, validation or data)
+        fingerprint = _fingerprint(train, held_out)
+        return Splits(dataclasses.replace(train, inputs=inputs), fingerprint, held_out, record)
+
+    def open_more(self, data: str, main: Splits) -> Splits:
+        return labelled_like(self.open(data, None), main)
 
 
-def open_like(path: PathLike, inputs: Inputs) -> Examples:
-    """An array file's examples, for a model with these inputs."""
-    examples = _read(path, inputs.shape[0] if inputs.kind == "windows" else None, cut_already=True)
+def open_like(path: PathLike, inputs: Inputs) -> dict[Split, Examples]:
+    """An array file's examples by part, for a model with these inputs."""
+    found = _read(path, inputs.shape[0] if inputs.kind == "windows" else None, cut_already=True)
+    return {part: _fitting(examples, inputs, path) for part, examples in found.items()}
+
+
+def _fitting(examples: Examples, inputs: Inputs, path: PathLike) -> Examples:
     found = examples.inputs
     require(found.shape == inputs.shape, f"{path} holds {found.summary}, not {inputs.summary}")
     return examples
 
 
-def _fingerprint(*parts: Examples | None) -> str:
+def _fingerprint(*sources: Examples | None) -> str:
     """Changes when the arrays do."""
-    arrays = [(p.values, p.rows, p.labels, p.tags) for p in parts if p]
+    arrays = [(p.values, p.rows, p.labels, p.tags) for p in sources if p]
     sums = [
         zlib.crc32(np.ascontiguousarray(a).data) for part in arrays for a in part if isinstance(a, np.ndarray)
     ]
     return digest(sums)
 
 
-def _read(path: PathLike, window: int | None, *, cut_already: bool = False) -> Examples:
-    found = arrays.open(path)
+def _read(spec: PathLike, window: int | None, *, cut_already: bool) -> dict[Split, Examples]:
+    """The parts of an array file, or of a folder with one file for each."""
+    path = Path(spec).expanduser()
+    if not path.is_dir():
+        return _read_file(path, window, cut_already)
+    found = {}
+    for part, paths in layout.of_folder(path, files.find(path, arrays.SUFFIXES)).items():
+        require(len(paths) == 1, f"{spec} has {len(paths)} array files for its {part} part; name one")
+        found[part] = parts.choose(_read_file(next(iter(paths)), window, cut_already), spec, (part, "train"))
+    require(found, f"{spec} holds no .npy or .npz file")
+    return found
+
+
+def _read_file(path: Path, window: int | None, cut_already: bool) -> dict[Split, Examples]:
+    members = arrays.open(path)
+    named = {"x": next(iter(members.values()))} if len(members) == 1 else members
+    found = {}
     with naming(path):
-        x = found.pop(next(iter(found))) if len(found) == 1 else found.pop("x", None)
-        if x is None:
-            raise UserError(f"it has no array named x, only {', '.join(found) or 'none'}")
-        require(
-            x.dtype.kind in "fiub" and x.size and x.ndim in ((2,) if window and not cut_already else (2, 3)),
-            "it must hold numbers of shape (examples, features), (windows, time, features) or, with "
-            f"--window, (frames, features), not {x.dtype} of shape {x.shape}",
-        )
-        return _examples(x.astype(np.float32, copy=False), found, window if x.ndim == 2 else None)
+        for part, notes in layout.of_archive(named).items():
+            if (x := notes.get("x")) is None:
+                continue
+            require(
+                x.dtype.kind in "fiub"
+                and x.size
+                and x.ndim in ((2,) if window and not cut_already else (2, 3)),
+                "it must hold numbers of shape (examples, features), (windows, time, features) or, with "
+                f"--window, (frames, features), not {x.dtype} of shape {x.shape}",
+            )
+            examples = _examples(x.astype(np.float32, copy=False), notes, window if x.ndim == 2 else None)
+            checksum = zlib.crc32(x[:: x.nbytes // (8 << 20) + 1].tobytes())
+            found[part] = dataclasses.replace(examples, fingerprint=digest((x.shape, checksum)))
+        require(found, f"it has no array named x, only {', '.join(members) or 'none'}")
+    return found
 
 
 def _examples(x: np.ndarray, notes: dict[str, np.ndarray], window: int | None) -> Examples:

@@ -52,7 +52,8 @@ def test_it_learns_to_reconstruct_and_to_notice_the_missing_digit(run, capsys):
     assert status == 0
     assert scores["reconstruction_ratio"] < 0.55
     assert scores["nearest_neighbour_accuracy"] > 0.93
-    assert (scores["anomalous"], scores["count"]) == (["4"], 1797)
+    assert (scores["anomalous"], scores["count"]) == (["4"], 181 + 162)
+    assert scores["split"] == "validation and unused"
     assert scores["auroc"] > 0.9
     assert scores["false_alarms"] < 0.05 < 0.5 < scores["detected"]
     assert sorted(path.name[:5] for path in (run / "gan" / "pictures").iterdir()) == ["pairs", "sampl"]

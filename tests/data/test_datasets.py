@@ -56,7 +56,7 @@ def test_cifar_in_every_form(form, tmp_path):
     for name, part in (("train", slice(10)), ("test", slice(10, 12))):
         np.testing.assert_equal(everything(found[name]), {"image": PIXELS[part], "label": LABELS[part]})
     assert found["train"].classes[3] == "cat"
-    np.testing.assert_array_equal([item.pixels for item in pictures.load(tmp_path)], PIXELS[:10])
+    np.testing.assert_array_equal([item.pixels for item in pictures.load(found["train"])], PIXELS[:10])
     (tmp_path / home / f"data_batch_3{suffix}").unlink()
     with pytest.raises(ganjax.UserError, match="lacks data_batch_3"):
         datasets.open(tmp_path / home)

@@ -51,18 +51,20 @@ def test_the_first_loss_is_8_bits_and_training_reaches_the_entropy(folder, capsy
     assert main(["evaluate", f"{folder}/run", "--data", f"{folder}/dark.npy"]) == 0
     assert json.loads(capsys.readouterr().out) == {
         "bits_per_dim": pytest.approx(1 / 8, abs=0.02),
-        "count": 101,
+        "count": 10,
+        "split": "validation",
     }
 
 
 def test_scores_count_every_example_once_whatever_the_batch_size(folder):
     model, data = ganjax.load(folder / "run"), folder / "dark.npy"
     want = {"bits_per_dim": pytest.approx(float(model(np.load(data)).mean()), rel=1e-5), "count": 101}
-    assert ganjax.evaluate(model, data, batch_size=10) == want
+    assert ganjax.evaluate(model, data, split="all", batch_size=10) == want | {"split": "all"}
     held_out = ganjax.evaluate(model, data, split="validation")
     assert held_out == {
         "bits_per_dim": pytest.approx(logged(folder / "run")[-1]["bits_per_dim"]),
         "count": 10,
+        "split": "validation",
     }
 
 

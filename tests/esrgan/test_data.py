@@ -4,11 +4,12 @@ import pytest
 
 import ganjax
 from ganjax.data.source import batch_at
-from ganjax.esrgan import RRDB, PixelPhase, SuperResolution
+from ganjax.esrgan import RRDB, PixelPhase, SuperResolution, pairs
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.pairs import Pair
 from ganjax.io import images
 from ganjax.nn.resize import shrink
+from ganjax.training import stages
 from tests.support import photo, random_model, tiny_esrgan, wind
 
 
@@ -116,3 +117,49 @@ def test_every_unreadable_file_is_listed(tmp_path):
     (tmp_path / "empty.jpg").touch()
     with pytest.raises(ganjax.UserError, match=r"cut.png: .*truncated.*\n.*empty.jpg: the file is empty"):
         SuperResolution(crop=32).open(str(tmp_path), None)
+
+
+def lay_out(folder, layout):
+    for name, side in layout.items():
+        images.write(folder / f"{name}.png", images.Picture(photo(side, side)))
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"train/HR/a": 48, "train/LR/a": 12, "val/HR/b": 56, "val/LR/b": 14, "test/c": 20},
+        {"HR/train/a": 48, "LR/train/a": 12, "HR/val/b": 56, "LR/val/b": 14, "cover": 20},
+        {"D_train_HR/1": 48, "D_train_LR_bicubic/X4/1x4": 12, "D_valid_HR/2": 56, "D_valid_LR/X4/2x4": 14},
+    ],
+)
+def test_pairs_are_found_within_parts(layout, tmp_path):
+    data = SuperResolution(crop=32).open(lay_out(tmp_path, layout), None)
+    assert [(len(p.high), len(p.low)) for p in (*data.train.pairs, *data.held_out)] == [(48, 12), (56, 14)]
+
+
+def test_the_models_scale_picks_among_partners_of_several_sizes(tmp_path):
+    data = lay_out(tmp_path, {"HR/a": 48, "LR_bicubic/X2/ax2": 24, "LR_bicubic/X4/ax4": 12})
+    for scale in (2, 4):
+        assert [pair.scale for pair in pairs.open(data, scale=scale)["train"]] == [scale]
+    with pytest.raises(ganjax.UserError, match="partners at x2, x4; name one folder with --low"):
+        SuperResolution(crop=32).open(data, None)
+    assert SuperResolution(crop=32, low=f"{data}/LR_bicubic/X2").open(data, None).train.scale == 2
+
+
+def test_small_sides_may_be_rounded_up(tmp_path):
+    folder_of(tmp_path / "HR", a=photo(199, 203), b=photo(162, 210))
+    folder_of(tmp_path / "LR", a=photo(50, 51), b=photo(41, 53))
+    (a, b) = SuperResolution(crop=32).open(str(tmp_path), None).train.pairs
+    assert (a.scale, b.scale) == (4, 4)
+    np.testing.assert_array_equal(a.low, photo(49, 50))
+    assert ganjax.evaluate(ganjax.load("bicubic"), tmp_path)["count"] == 2
+
+
+def test_grey_pictures_without_partners_mix_into_colour_pairs(tmp_path):
+    big, small = folder_of(tmp_path / "big", a=photo()), folder_of(tmp_path / "small", a=shrink(photo(), 4))
+    grey = folder_of(tmp_path / "grey", a=np.full((40, 40, 1), 7, np.uint8))
+    data, _ = stages.prepare(tiny_esrgan(data=big, low=small, mix=(grey,), mix_shares=(0.5,)))
+    batch = batch_at(data.train, 0, 0, 16)
+    np.testing.assert_array_equal((batch["low"] == 7).all((1, 2, 3)), batch["source"] == 1)
+    assert batch["low"].shape == (16, 8, 8, 3)

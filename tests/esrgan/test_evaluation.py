@@ -10,13 +10,15 @@ from tests.support import wind
 
 @pytest.mark.parametrize(("name", "psnr", "ssim"), [("Set5", 28.42, 0.8101), ("Set14", 25.99, 0.7023)])
 def test_bicubic_gives_the_published_scores(data, name, psnr, ssim):
-    scores = ganjax.evaluate(ganjax.load("bicubic"), data / "sr" / name / "HR")
+    scores = ganjax.evaluate(ganjax.load("bicubic"), data / "sr" / name)
     assert (round(scores["psnr"], 2), round(scores["ssim"], 4)) == (psnr, ssim)
 
 
 def test_each_pair_gets_matlabs_scores(data):
     matlab = loadmat(data / "sr/matlab/result_Set14_SRF_4.mat")
-    scores = [evaluation.score(ganjax.load("bicubic"), [pair]) for pair in pairs.load(data / "sr/Set14")]
+    scores = [
+        evaluation.score(ganjax.load("bicubic"), [pair]) for pair in pairs.open(data / "sr/Set14")["train"]
+    ]
     np.testing.assert_allclose([s["psnr"] for s in scores], matlab["PSNR_table"][:, 0], atol=1e-4)
     np.testing.assert_allclose([s["ssim"] for s in scores], matlab["SSIM_table"][:, 0], atol=5e-6)
 

@@ -17,7 +17,7 @@ def test_both_phases_learn_on_photos(tmp_path):
     assert_same_bits(model.blend(0).params, first.params)
     assert_same_bits(ganjax.load(tmp_path).arrays, model.arrays)
     assert (
-        ganjax.evaluate(first, "photos")["psnr"]
+        ganjax.evaluate(first, "photos", split="all")["psnr"]
         > ganjax.evaluate(ganjax.load("bicubic"), "photos")["psnr"] + 0.1
     )
     gan = [row for row in logged(tmp_path) if "real_logit" in row]

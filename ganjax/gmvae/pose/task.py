@@ -1,22 +1,26 @@
 """Pose tracks as a run's data."""
 
 import dataclasses
+import functools
 import logging
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
 from ganjax import config
+from ganjax.data import layout, parts
+from ganjax.data.layout import Split
 from ganjax.data.source import digest
-from ganjax.gmvae.inputs import Inputs
 from ganjax.gmvae.pose import features, recordings
 from ganjax.gmvae.pose.preparation import Preparation, Settings
 from ganjax.gmvae.pose.study import Study
 from ganjax.gmvae.sources import Examples
-from ganjax.gmvae.tasks import Judging
+from ganjax.gmvae.tasks import Judging, labelled_like
 from ganjax.training import Splits
-from ganjax.types import PathLike, listing, require
+from ganjax.types import PathLike, listing, naming, require
 
 SIMULATED = "simulated"
 """The built-in data: four simulated mice, two minutes each, with their true behaviours as labels."""
@@ -37,27 +41,77 @@ class PoseTracks(Judging):
         require(0 <= self.hold_out <= 0.5, f"hold_out must be from 0 to 0.5, not {self.hold_out}")
 
     def open(self, data: str, validation: str | None) -> Splits:
-        train, held_out = _open(data, self.fps, self.metadata, self.settings).hold_out(
-            0 if validation else self.hold_out
-        )
-        if validation:
-            held_out = open_like(validation, train.inputs, self.fps, self.metadata)
-        return Splits(train, digest([self._facts(x) for x in (data, validation) if x]), held_out)
+        return self._open(data, validation, self.settings)
 
-    def _facts(self, data: str) -> object:
-        """What the files hold. The last bits of the features differ from machine to machine."""
-        if data == SIMULATED:
-            return data
-        found = recordings.find([data], self.fps, self.metadata)
-        return [(zlib.crc32(r.path.read_bytes()), float(r.fps), r.group) for r in found]
+    def open_more(self, data: str, main: Splits) -> Splits:
+        """Its tracks get the main data's body parts, axis and rate."""
+        preparation = cast(Examples, main.train).inputs.pose
+        assert preparation is not None
+        return labelled_like(self._open(data, None, preparation), main)
+
+    def _open(self, data: str, validation: str | None, how: Settings | Preparation) -> Splits:
+        used: list[parts.Listed[recordings.Recording]] = []
+
+        def read(spec: PathLike, without: PathLike | None) -> dict[Split, Any]:
+            """Only the training part becomes windows here, since it decides how the others are prepared."""
+            found: dict[Split, Any] = _find(spec, self.fps, self.metadata, without)
+            if not used and "train" in found:
+                used.append(found["train"])
+                found["train"] = _windows_of(found["train"], how)
+            return found
+
+        found = parts.divide(data, validation, read, functools.partial(Examples.deal, share=self.hold_out))
+        held_out = found.validation
+        if isinstance(held_out, parts.Listed):
+            used.append(held_out)
+            held_out = _windows_of(held_out, found.train.inputs.pose)
+        return Splits(found.train, digest(list(map(_facts, used))), held_out, found.record)
 
 
-def open_like(data: PathLike, inputs: Inputs, fps: float | None, metadata: PathLike | None) -> Examples:
-    """The tracks' windows, prepared as for a model with these inputs."""
-    assert inputs.pose is not None
-    if fps is None and metadata is None and data != SIMULATED and (fps := inputs.pose.fps):
+def scored(
+    data: PathLike,
+    preparation: Preparation,
+    fps: float | None,
+    metadata: PathLike | None,
+    split: parts.Choice | None,
+    records: Sequence[str],
+) -> tuple[str, Examples]:
+    """As `parts.scored`, for the windows of tracks."""
+    if fps is None and metadata is None and data != SIMULATED and (fps := preparation.fps):
         log.info("taking %s to have %g frames a second, as the training data had", data, fps)
-    return _open(data, fps, metadata, inputs.pose)
+    found: dict[Split, Any] = _find(data, fps, metadata)
+    own = parts.source(data, found, split)
+    return parts.scored(data, found | {own: _windows_of(found[own], preparation)}, split, records)
+
+
+def _find(
+    data: PathLike, fps: float | None, metadata: PathLike | None, without: PathLike | None = None
+) -> dict[Split, parts.Listed[recordings.Recording]]:
+    if data == SIMULATED:
+        mice = [recordings.Recording(Path(name := f"mouse_{i}"), name, 30, name) for i in range(4)]
+        return {"train": parts.Listed.of("recording", mice, SIMULATED)}
+    root, by_path = Path(data).expanduser(), {r.path: r for r in recordings.find([data], fps, metadata)}
+    found: dict[Split, Any] = (
+        layout.of_folder(root, by_path, without) if root.is_dir() else {"train": by_path}
+    )
+    return {
+        part: parts.Listed.of(
+            "recording", [by_path[path] for path in paths], digest(list(map(_checksum, paths)))
+        )
+        for part, paths in found.items()
+    }
+
+
+def _checksum(path: Path) -> int:
+    with naming(path):
+        return zlib.crc32(path.read_bytes())
+
+
+def _facts(found: parts.Listed[recordings.Recording]) -> object:
+    """What the files hold. The last bits of the features differ from machine to machine."""
+    if found.fingerprint == SIMULATED:
+        return SIMULATED
+    return [(_checksum(r.path), float(r.fps), r.group) for r in found]
 
 
 def windows(study: Study) -> Examples:
@@ -75,21 +129,20 @@ def _labelled(study: Study, labels: np.ndarray, classes: tuple[str, ...]) -> Exa
     return dataclasses.replace(found, inputs=dataclasses.replace(found.inputs, classes=classes))
 
 
-def _open(
-    data: PathLike, fps: float | None, metadata: PathLike | None, how: Settings | Preparation
-) -> Examples:
-    if data == SIMULATED:
-        return _simulated(how)
-    study = Study.of(recordings.find([data], fps, metadata), how)
-    require(not study.failed, listing("some recordings cannot be used", study.failed.values()))
-    return windows(study)
+def _windows_of(found: parts.Listed[recordings.Recording], how: Settings | Preparation) -> Examples:
+    if found.fingerprint == SIMULATED:
+        examples = _simulated(list(found), how)
+    else:
+        study = Study.of(list(found), how)
+        require(not study.failed, listing("some recordings cannot be used", study.failed.values()))
+        examples = windows(study)
+    return dataclasses.replace(examples, fingerprint=found.fingerprint)
 
 
-def _simulated(how: Settings | Preparation) -> Examples:
+def _simulated(mice: list[recordings.Recording], how: Settings | Preparation) -> Examples:
     from ganjax.gmvae.pose.simulation import BEHAVIOURS, simulate
 
-    made = {f"mouse_{seed}": simulate(120, 30, seed=seed) for seed in range(4)}
-    mice = [recordings.Recording(Path(name), name, 30, name) for name in made]
+    made = {mouse.name: simulate(120, 30, seed=seed) for seed, mouse in enumerate(mice)}
     study = Study.of(mice, how, lambda recording: made[recording.name][0])
     frames = (np.arange(len(study.recordings[0].known)) * 30 / study.preparation.rate).astype(int)
     return _labelled(study, np.concatenate([states[frames] for _, states in made.values()]), BEHAVIOURS)
