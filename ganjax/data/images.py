@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ganjax.data.parts import census
-from ganjax.data.source import THREADS
+from ganjax.io.threads import THREADS
 from ganjax.types import Batch, UserError, listing, require
 
 

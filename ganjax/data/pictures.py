@@ -10,8 +10,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ganjax.data.images import Images
-from ganjax.data.source import THREADS, prefetch
 from ganjax.io import images
+from ganjax.io.threads import THREADS, prefetch
 from ganjax.types import UserError, listing, require
 
 EMBEDDED = "photos"

@@ -1,7 +1,6 @@
 """Sources of examples, and batches as a pure function of seed and step."""
 
 import functools
-import os
 import zlib
 from collections.abc import Iterator
 from typing import Protocol
@@ -10,9 +9,6 @@ import numpy as np
 
 from ganjax.io.threads import prefetch as prefetch
 from ganjax.types import Batch
-
-THREADS = min(os.cpu_count() or 1, 16)
-"""For decoding and encoding files."""
 
 
 class Source(Protocol):
