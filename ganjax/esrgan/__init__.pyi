@@ -7,7 +7,16 @@ from .method import PixelPhase as PixelPhase
 from .model import Upscaler as Upscaler
 from .networks.discriminators import UNetDiscriminator as UNetDiscriminator
 from .networks.discriminators import VGGDiscriminator as VGGDiscriminator
+from .networks.generators import DAT as DAT
+from .networks.generators import DRCT as DRCT
+from .networks.generators import HAT as HAT
 from .networks.generators import RRDB as RRDB
+from .networks.generators import SPAN as SPAN
+from .networks.generators import Architecture as Architecture
 from .networks.generators import Compact as Compact
+from .networks.generators import ESRGANPlus as ESRGANPlus
+from .networks.generators import OmniSR as OmniSR
+from .networks.generators import RealPLKSR as RealPLKSR
+from .networks.generators import SwinIR as SwinIR
 from .task import SuperResolution as SuperResolution
 from .upscaling import upscale as upscale

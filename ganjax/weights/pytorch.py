@@ -45,6 +45,21 @@ def count(state: State, pattern: str) -> int:
     return sum(bool(re.fullmatch(pattern, key)) for key in state)
 
 
+def nest(path: str, names: Any, inner: KeyMap) -> dict[str, Any]:
+    """The key map of a module or of a stack of them, given that of the paths within it.
+
+    >>> nest("body", ["blocks.0", "blocks.1"], {"gate": "attn.0"})
+    {'body': ['blocks.0', 'blocks.1'], 'body/gate': ['blocks.0.attn.0', 'blocks.1.attn.0']}
+    """
+    prefixes = np.char.add(names, ".")
+    return {path: names} | {
+        f"{path}/{ours}": np.char.add(
+            np.reshape(prefixes, np.shape(names) + (1,) * np.ndim(theirs)), theirs
+        ).tolist()
+        for ours, theirs in inner.items()
+    }
+
+
 def keys(path: str, key_map: KeyMap) -> np.ndarray:
     """PyTorch's key for a leaf, or an array of keys for a stacked one.
 

@@ -134,7 +134,6 @@ def test_ema_weights_win():
             lambda s: {"layers.0.attn.weight": np.zeros((4, 4))},
             r"(?s)ganjax loads: RRDB, Compact.*layers.0.attn.weight \(4, 4\)",
         ),
-        (lambda s: s | {"model.1.sub.0.RDB1.conv1x1.weight": np.zeros(1)}, r"ESRGAN\+"),
         (lambda s: {"optimizers.0.state.0.exp_avg": np.zeros(2)}, "a training-state file"),
         (lambda s: {k: v for k, v in s.items() if k != "model.0.weight"}, "named as RRDB's, but it lacks"),
         (lambda s: s | {"extra.weight": np.zeros(2)}, "surplus +extra.weight"),

@@ -20,8 +20,9 @@ Generator = Callable[[Any, Params, jax.Array, Mask], jax.Array]
 
 
 def rrdb(how: Compute, network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array | None:
-    """The fast path of `rrdb.rrdb`, for features that fill whole planes."""
-    if not how.kernels or network.is_initializing() or network.width % PLANE or network.growth % PLANE:
+    """The fast path of `rrdb.rrdb`, for ESRGAN's own blocks with features that fill whole planes."""
+    fits = not (network.shortcuts or network.width % PLANE or network.growth % PLANE)
+    if not (how.kernels and fits) or network.is_initializing():
         return None
     return _rrdb(network, params, x, mask)
 

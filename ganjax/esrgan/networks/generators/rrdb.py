@@ -27,7 +27,7 @@ _DENSE: dict[Layout, str] = {
     "basicsr": "body.{i}.rdb{j}.conv{k}",
 }
 """PyTorch's name for convolution k of dense block j of residual block i."""
-_PYTORCH_GROWTH = 32
+PYTORCH_GROWTH = 32
 
 
 @replaceable(regrouped)
@@ -42,15 +42,15 @@ def dense_block(x: jax.Array, layers: list[Params], mask: jax.Array | None) -> j
 def rrdb(network: "RRDB", params: Params, x: jax.Array, mask: jax.Array | None) -> jax.Array:
     """The network after its pixel unshuffle, as a function of its parameters."""
 
-    def residual_block(x: jax.Array, stacks: list[Params]) -> tuple[jax.Array, None]:
+    def residual_block(x: jax.Array, stacks: Params) -> tuple[jax.Array, None]:
         h = x
         for j in range(3):
             layers = jax.tree.map(operator.itemgetter(j), stacks)
-            h = masked(h + network.residual_scale * dense_block(h, layers, mask), mask)
+            h = masked(h + network.residual_scale * network.dense_block(h, layers, mask), mask)
         return x + network.residual_scale * h, None
 
     h = masked(conv(x, **params["first"]), mask)
-    blocks = jax.tree.map(lambda p: p.astype(h.dtype), [params["blocks"][f"conv{k}"] for k in range(1, 6)])
+    blocks = jax.tree.map(lambda p: p.astype(h.dtype), params["blocks"])
     trunk, _ = lax.scan(jax.checkpoint(residual_block) if network.remat else residual_block, h, blocks)
     h = masked(h + conv(trunk, **params["trunk"]), mask)
     for i, factor in enumerate(network.factors, 1):
@@ -90,6 +90,8 @@ class RRDB(Architecture):
     remat: bool = config.free(False)
 
     maskable = True
+    shortcuts = False
+    """Whether the dense blocks are those of ESRGAN+."""
 
     def __post_init__(self) -> None:
         require(self.scale in (1, 2, 3, 4, 8, 16), f"scale must be 1, 2, 3, 4, 8 or 16, not {self.scale}")
@@ -105,26 +107,33 @@ class RRDB(Architecture):
 
     @nn.compact
     def forward(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
-        def layer(key: jax.Array, *sizes: float) -> Params:
-            params = conv_params(key, *sizes)  # type: ignore[arg-type]
-            return params if self.use_bias else {"kernel": params["kernel"]}
-
-        def blocks(key: jax.Array) -> Params:
-            widths = [(self.width + k * self.growth, self.growth if k < 4 else self.width) for k in range(5)]
-            return {
-                f"conv{k}": layer(jax.random.fold_in(key, k), *pair, 0.1**2 * HE, self.depth, 3)
-                for k, pair in enumerate(widths, 1)
-            }
-
         square = ["trunk", *(f"up{i + 1}" for i in range(len(self.factors))), "hr"]
         params = {
-            "first": self.param("first", layer, x.shape[-1] * self.unshuffle**2, self.width),
-            "blocks": self.param("blocks", blocks),
-            **{name: self.param(name, layer, self.width, self.width) for name in square},
-            "last": self.param("last", layer, self.width, self.output_channels(x.shape[-1])),
+            "first": self.param("first", self._initial_layer, x.shape[-1] * self.unshuffle**2, self.width),
+            "blocks": self.param("blocks", self.initial_blocks),
+            **{name: self.param(name, self._initial_layer, self.width, self.width) for name in square},
+            "last": self.param("last", self._initial_layer, self.width, self.output_channels(x.shape[-1])),
         }
         mask = None if mask is None else mask[:, :: self.unshuffle, :: self.unshuffle]
         return rrdb(self, params, pixel_unshuffle(x, self.unshuffle), mask)
+
+    @nn.nowrap
+    def dense_block(self, x: jax.Array, layers: Params, mask: jax.Array | None) -> jax.Array:
+        return dense_block(x, [layers[f"conv{k}"] for k in range(1, 6)], mask)
+
+    @nn.nowrap
+    def initial_blocks(self, key: jax.Array) -> Params:
+        """The dense blocks' parameters, stacked by (residual block, dense block)."""
+        widths = [(self.width + k * self.growth, self.growth if k < 4 else self.width) for k in range(5)]
+        return {
+            f"conv{k}": self._initial_layer(jax.random.fold_in(key, k), *pair, 0.1**2 * HE, self.depth, 3)
+            for k, pair in enumerate(widths, 1)
+        }
+
+    @nn.nowrap
+    def _initial_layer(self, key: jax.Array, *sizes: float) -> Params:
+        params = conv_params(key, *sizes)  # type: ignore[arg-type]
+        return params if self.use_bias else {"kernel": params["kernel"]}
 
     @nn.nowrap
     def output_channels(self, channels: int) -> int:
@@ -151,9 +160,8 @@ class RRDB(Architecture):
     @classmethod
     def detect(cls, state: State, scale: int | None) -> tuple[Self, int] | None:
         dense = next((key for key in _DENSE.values() if key.format(i=0, j=1, k=1) + ".weight" in state), None)
-        if dense is None:
+        if dense is None or cls.shortcuts != any(".conv1x1." in key for key in state):
             return None
-        require(not count(state, r".*\.conv1x1\..*"), "it is an ESRGAN+ network, which is not supported")
         if dense == _DENSE["old"]:
             ups = count(state, r"model\.\d+\.weight") - 3
             first, last = "model.0", f"model.{3 * ups + 4}"
@@ -203,15 +211,15 @@ class RRDB(Architecture):
         """The same function as a network with biases and a growth of 32. What it lacks becomes zeros."""
         require(self.scale != 3, "a x3 RRDB cannot be exported: other programs would take it for x2")
         require(
-            self.growth <= _PYTORCH_GROWTH,
-            f"the layout fixes growth at {_PYTORCH_GROWTH}; less can be padded, but not {self.growth}",
+            self.growth <= PYTORCH_GROWTH,
+            f"the layout fixes growth at {PYTORCH_GROWTH}; less can be padded, but not {self.growth}",
         )
         # The scale of a block's outer residual also multiplies its input, which no weight can make up for.
         require(
             self.residual_scale == 0.2,
             f"the layout fixes the residual scale at 0.2, not {self.residual_scale}",
         )
-        state, spare = dict(state), _PYTORCH_GROWTH - self.growth
+        state, spare = dict(state), PYTORCH_GROWTH - self.growth
         for i, j, k in np.ndindex(self.depth, 3, 5):
             key = _DENSE[layout].format(i=i, j=j + 1, k=k + 1) + ".weight"
             ends = self.width + self.growth * np.arange(1, k + 1)  # of each earlier convolution's features
