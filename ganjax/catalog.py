@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ganjax import config
+from ganjax.esrgan import published
 from ganjax.io import files, tensors
 from ganjax.types import PathLike, UserError, listing, memory_advice, require
 from ganjax.weights import Model, flatten
@@ -23,6 +24,11 @@ SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae", "facevid")
 """Packages that are imported when needed. Each has `recipes.RECIPES`, `model.CLASSES` and `evaluate`, and its
 name is its models' `kind` and part of its recipes' names."""
 DEFAULT_UPSCALER = "compact-x4"
+BUILT_IN = {
+    DEFAULT_UPSCALER: ("x4", "Clean photos; small", "Apache-2.0"),
+    "bicubic": ("any", "MATLAB's resize, with no network", "Apache-2.0"),
+}
+"""The scale, use and licence of each model that needs no download."""
 SHIPPED = Path(__file__).parent / "esrgan" / "pretrained" / f"{DEFAULT_UPSCALER}.safetensors"
 
 
@@ -65,7 +71,7 @@ def fit(
 
 
 def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = ()) -> Model:
-    """Opens a run folder, a model file, a PyTorch checkpoint, `hf://owner/repo/file` or a built-in name.
+    """Opens a run folder, a model file, a PyTorch checkpoint, `hf://owner/repo/file` or a model's name.
 
     Args:
         scale: the scale of `bicubic`, or of a PyTorch checkpoint that could be x2 or x3.
@@ -98,7 +104,7 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
 
 
 def locate(spec: str) -> Path:
-    """The file that holds a MODEL."""
+    """The file that holds a MODEL. A published one is downloaded, unless a file or folder has its name."""
     if spec == DEFAULT_UPSCALER:
         return SHIPPED
     if (folder := Path(spec).expanduser()).is_dir():
@@ -107,9 +113,13 @@ def locate(spec: str) -> Path:
             path.exists(), f"{spec} holds no model.safetensors: it is not a run folder, or has not saved yet"
         )
         return path
-    exists = spec.startswith("hf://") or folder.exists()
-    require(exists, f"{spec}: no such file or folder; the built-in models are bicubic and {DEFAULT_UPSCALER}")
-    return files.locate(spec)
+    if spec.startswith("hf://") or folder.exists():
+        return files.locate(spec)
+    if model := published.named(spec):
+        return model.download.fetch()
+    raise UserError(
+        f"{spec}: no such file or folder, and not one of the names that `ganjax weights list` shows"
+    )
 
 
 def files_of(specs: Iterable[str]) -> list[Path]:

@@ -27,7 +27,7 @@ def upscale(
     Args:
         inputs: Files and folders.
         out: A file for one input file, or else a folder.
-        model: A run folder, a .safetensors or .pth file, hf://owner/repo/file, compact-x4 or bicubic.
+        model: A run folder, a .safetensors or .pth file, hf://owner/repo/file, or a name in `weights list`.
         alpha: For a model with both generators: 0 is the smooth PSNR one, 1 the sharp GAN one (the default).
         scale: The scale of bicubic, or of a PyTorch checkpoint that could be x2 or x3.
         tile: The largest side that the network sees at once. By default it fits the device's memory.

@@ -5,7 +5,29 @@ import tyro
 
 import ganjax
 from ganjax import catalog, config, jobs
+from ganjax.esrgan import published
 from ganjax.types import require
+
+
+def list_models() -> None:
+    """Prints the models that go by name, each with its scale, use and licence."""
+    rows = [
+        ("NAME", "SCALE", "USE", "LICENCE", "WHERE"),
+        *((name, *facts, "built in") for name, facts in catalog.BUILT_IN.items()),
+        *(
+            (
+                x.name,
+                f"x{x.scale}",
+                x.use,
+                x.licence,
+                "downloaded" if x.download.path.exists() else x.download.url,
+            )
+            for x in published.MODELS
+        ),
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def show(model: str, other: str | None = None, /, scale: int | None = None) -> None:
@@ -65,4 +87,4 @@ def _load(specs: list[str], out: Path, scale: int | None) -> list["ganjax.weight
 
 def main(args: list[str]) -> None:
     commands = {command.__name__: command for command in (show, convert, average, interpolate)}
-    tyro.extras.subcommand_cli_from_dict(commands, args=args, prog="ganjax weights")
+    tyro.extras.subcommand_cli_from_dict({"list": list_models, **commands}, args=args, prog="ganjax weights")

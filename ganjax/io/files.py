@@ -4,8 +4,10 @@ import collections
 import contextlib
 import json
 import os
+import re
 import secrets
 import time
+import urllib.parse
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -129,16 +131,18 @@ def run_stages(folder: Path) -> list[str] | None:
 
 
 def locate(spec: PathLike) -> Path:
-    """The local file that `spec` names: a path, or `hf://owner/repo/file`, downloaded once and cached."""
+    """The local file that `spec` names: a path, or `hf://owner/repo[@revision]/file`, downloaded once."""
     spec = os.fspath(spec)
     if not spec.startswith("hf://"):
         require(Path(spec).expanduser().is_file(), f"{spec}: no such file")
         return Path(spec).expanduser()
     from huggingface_hub import hf_hub_download
 
-    parts = spec.removeprefix("hf://").split("/", 2)
-    require(len(parts) == 3 and all(parts), f"{spec}: expected hf://owner/repo/file")
+    parts = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?/(.+)", spec)
+    if not parts:
+        raise UserError(f"{spec}: expected hf://owner/repo/file or hf://owner/repo@revision/file")
+    repository, revision, name = parts.groups()
     try:
-        return Path(hf_hub_download(f"{parts[0]}/{parts[1]}", parts[2]))
+        return Path(hf_hub_download(repository, name, revision=revision and urllib.parse.unquote(revision)))
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
         raise UserError(f"{spec} could not be downloaded: {str(error).strip().splitlines()[0]}") from error
