@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ganjax.esrgan.networks.generators import ARCHITECTURES, Architecture, Bicubic, architecture_of
+from ganjax.esrgan.networks.generators import ARCHITECTURES, Architecture, Bicubic, Lanczos, architecture_of
 from ganjax.nn import compute, pixels
 from ganjax.types import Params, require
 from ganjax.weights import Model, check_match, interpolate
@@ -116,13 +116,13 @@ class Upscaler(Model):
         return f"a x{self.scale} {type(self.generator).__name__} for {self.channels} channel(s)"
 
 
-CLASSES = (Upscaler, Scaling, Bicubic, *ARCHITECTURES.values())
+CLASSES = (Upscaler, Scaling, Bicubic, Lanczos, *ARCHITECTURES.values())
 """What a model file may be built from, unless its reader adds more."""
 
 
-def bicubic_model(scale: int = 4) -> Upscaler:
-    """The model called `bicubic`."""
-    return Upscaler(generator=Bicubic(scale))
+def bicubic_model(scale: int = 4, *, lanczos: bool = False) -> Upscaler:
+    """The model called `bicubic`, or the one called `lanczos`."""
+    return Upscaler(generator=(Lanczos if lanczos else Bicubic)(scale))
 
 
 @functools.partial(compute.jit, static_argnums=(0, 1))

@@ -3,6 +3,7 @@
 from ganjax.esrgan.networks.generators.architecture import Architecture as Architecture
 from ganjax.esrgan.networks.generators.architecture import architecture_of as architecture_of
 from ganjax.esrgan.networks.generators.bicubic import Bicubic as Bicubic
+from ganjax.esrgan.networks.generators.bicubic import Lanczos as Lanczos
 from ganjax.esrgan.networks.generators.compact import Compact
 from ganjax.esrgan.networks.generators.dat import DAT
 from ganjax.esrgan.networks.generators.drct import DRCT
