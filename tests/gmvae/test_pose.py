@@ -15,7 +15,7 @@ from ganjax.gmvae.pose.preparation import Settings
 from ganjax.gmvae.pose.recordings import Recording
 from ganjax.gmvae.pose.simulation import simulate
 from ganjax.gmvae.pose.study import Study
-from ganjax.io.tracks import from_array
+from ganjax.io.tracks import from_array, layout
 from ganjax.types import UserError
 
 MOUSE = simulate(40, seed=1)[0]
@@ -180,6 +180,77 @@ def test_doubtful_metadata_is_refused(tmp_path, text, message):
     (tmp_path / "m.csv").write_text(text, "utf-8")
     with pytest.raises(UserError, match=f"m.csv: .*{message}"):
         recordings.find(FILES, None, tmp_path / "m.csv")
+
+
+DLC = "DLC_resnet50_miceJan1shuffle1_100000"
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        [f"m1{DLC}{end}" for end in (".h5", ".csv", "_filtered.h5", "_filtered.csv")],
+        [f"m1{DLC}_el.csv", f"m1{DLC}_el_filtered.h5"],
+        ["m1.analysis.h5", "m1.analysis.csv", "m1.slp", "m1.nwb"],
+        ["labels.v001.000_m1.analysis.h5", "labels.v001.slp"],
+        ["m1.mp4.predictions.slp"],
+    ],
+)
+def test_versions_of_one_analysis_are_one_recording(tmp_path, versions):
+    for name in versions:
+        (tmp_path / name).touch()
+    (tmp_path / "m.csv").write_text("file,group\nm1.mp4,a\n")
+    for inputs in ([tmp_path], [tmp_path / name for name in reversed(versions)]):  # or as a shell lists them
+        (found,) = recordings.find(inputs, 30, tmp_path / "m.csv")
+        assert (found.path.name, found.group) == (versions[0], "a")
+
+
+def test_two_networks_on_one_video_give_one_animal_and_other_names_stay_apart():
+    paths = [f"m1{DLC}.h5", "m1DLC_HrnetW32_miceJan1shuffle2_snapshot_best-90.h5", f"b/m1{DLC}.h5"]
+    paths += ["DLC_m1.csv", "DLC_m2.csv", f"m2{DLC}_mouse1.csv", f"m2{DLC}_mouse2.csv"]
+    animals = [recording.animal for recording in recordings.find(paths, 30, None)]
+    assert animals[0] == animals[1]
+    assert len(set(animals)) == len(paths) - 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "paths", "message"),
+    [
+        (
+            "day1/m1.csv,a",
+            "day1/m1.csv day2/m1.csv",
+            r"no row for:\n  day2/m1.csv \(line 2 is for day1/m1.csv",
+        ),
+        ("day1/m1.csv,a", "day2/m1.csv", "no row for:\n  day2/m1.csv"),
+        ("C:\\lab\\day1\\m1.mp4,a", "day1/m1DLC_x.h5 day2/m1DLC_x.h5", "no row for:\n  day2/m1DLC"),
+        ("/lab/day1/m1.csv,a\n/lab/day2/m2.csv,b", "day2/m1.csv", "no row for:\n  day2/m1.csv"),
+        ("m1.csv,a", "m1.csv m1.npy", "no row for:\n  m1.npy"),
+        ("m1,a", "day1/m1.csv day2/m1.csv", "line 2 fits all of these"),
+        ("m1.h5,a\nm1_filtered.h5,b", "m1.h5 m1_filtered.h5", "lines 2 and 3 disagree"),
+    ],
+)
+def test_no_recording_takes_the_row_of_another(tmp_path, rows, paths, message):
+    (tmp_path / "m.csv").write_text(f"file,group\n{rows}\n")
+    with pytest.raises(UserError, match=message):
+        recordings.find(paths.split(), 30, tmp_path / "m.csv")
+
+
+def test_a_split_animal_is_whole_unless_some_of_its_tracks_are_chosen():
+    whole = simulate(30)[0]
+    values = np.concatenate([whole.xy, 3 * whole.confidence[..., None]], -1).reshape(len(whole.xy), -1)
+    frames = np.arange(len(values))
+    split = layout.from_columns(
+        layout.columns_of(whole.parts), frames, values, [f"t{f // 300}" for f in frames]
+    )
+
+    def cleaned(**settings):
+        return Study.of(
+            recordings.find(["a.h5"], 30, None), Settings(**settings), lambda _: split
+        ).recordings[0]
+
+    assert cleaned().seen.mean() > 0.95
+    assert "3 tracks never share a frame" in cleaned().notes[0]
+    assert "--min-confidence" in cleaned().notes[1]
+    assert cleaned(animals=("t1",), min_confidence=1.5).seen.mean() == pytest.approx(1 / 3, abs=0.04)
 
 
 def test_bouts_and_transitions_stop_at_gaps_and_between_recordings():

@@ -73,7 +73,8 @@ def test_a_table_reads_the_same_however_it_was_saved(read, form):
         (TABLE + "Total,1,2,1,3,4,1", "line 7 has 'Total'"),
         (TABLE.replace(",11,", ',"1,100",'), "both 1.5 on line 4 and 1,100 on line 6"),
         (TABLE.replace(",11,", ",11px,"), "line 6 has '11px'"),
-        (TABLE.replace("0.9", "90"), "likelihood of 90 in frame 0"),
+        ("a.x,a.y,a.p\n1,2,90\n1,2,3\n1,2,99\n", "in per cent"),
+        ("video_path,frame_idx,a.x,a.y\nm.mp4,0,1,2\nn.mp4,1,3,4\n", "tracks of 2 videos"),
         (TABLE.replace("likelihood", "z"), "3-D"),
         (TABLE.replace("tail", "nose"), "two columns for x of nose"),
         (TABLE + "900000000,1,2,1,3,4,1", "over the limit"),
@@ -83,6 +84,19 @@ def test_a_table_reads_the_same_however_it_was_saved(read, form):
 def test_an_ambiguous_table_is_refused_with_its_cause(read, text, message):
     with pytest.raises(UserError, match=f"a.csv: .*{message}"):
         read(text)
+
+
+def test_likelihoods_may_pass_one(read):
+    found = read(TABLE.replace("0.9", "12.3").replace("0.5", "3.5").replace(",1\n", ",2.5\n"))
+    np.testing.assert_allclose(found.confidence[:, 0], [[12.3, 2.5], [0, 3.5], [0.25, 2.5]])
+
+
+def test_thousands_of_tracks_that_never_overlap_are_one_animal(read):
+    rows = "".join(f"track_{frame // 5},{frame},{frame + 1},1,2,2\n" for frame in range(20_000))
+    found = read("track,frame_idx,a.x,a.y,b.x,b.y\n" + rows)
+    assert (found.animals, len(found.fragments)) == (("",), 4000)
+    np.testing.assert_array_equal(found.xy[:, 0, 0, 0], np.arange(20_000) + 1)
+    assert np.flatnonzero(found.only(["track_1"]).confidence[:, 0, 0]).tolist() == [5, 6, 7, 8, 9]
 
 
 def test_frames_keep_their_numbers(read):
@@ -150,13 +164,18 @@ def test_hdf5_runs_no_code_and_allocates_nothing_vast(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
 def test_hdf5_that_would_loop_for_ever_or_read_another_file_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("ganjax.io.tracks.hdf5.LEAST_SECONDS", 2)
+    monkeypatch.setattr("ganjax.io.tracks.LEAST_SECONDS", 2)
     (tmp_path / "private").write_bytes(bytes(range(32)))
     with h5py.File(path := tmp_path / "a.h5", "w") as file:
         file.update(node_names=[b"a"], track_names=[b"m"])
         file.create_dataset("tracks", (1, 2, 1, 2), "f8", external=[(str(tmp_path / "private"), 0, 32)])
-    with pytest.raises(UserError, match="outside itself"):
-        tracks.read(path)
+    with h5py.File(tmp_path / "linked.slp", "w") as file:
+        file.update(videos_json=[b"{}"], points=h5py.ExternalLink(str(path), "tracks"))
+    for name in ("a.h5", "linked.slp"):
+        with pytest.raises(UserError, match="outside itself"):
+            tracks.read(tmp_path / name)
+    with h5py.File(path, "w") as file:
+        file.update(node_names=[b"a"], track_names=[b"m"], tracks=np.ones((1, 2, 1, 2)))
     content = bytearray(path.read_bytes())
     content[content.index(b"GCOL") + 25] = 1  # the size of the first string in the global heap
     path.write_bytes(content)

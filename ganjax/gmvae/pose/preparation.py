@@ -3,6 +3,7 @@
 import dataclasses
 
 from ganjax import config
+from ganjax.io.tracks.layout import MOST_CONFIDENT
 from ganjax.types import require, require_positive
 
 
@@ -27,7 +28,8 @@ class Settings:
     def __post_init__(self) -> None:
         require_positive(self, "window", "rate")
         require(
-            0 <= self.min_confidence <= 1, f"min_confidence must be from 0 to 1, not {self.min_confidence}"
+            0 <= self.min_confidence <= MOST_CONFIDENT,
+            f"min_confidence must be from 0 to {MOST_CONFIDENT}, not {self.min_confidence}",
         )
         require(0 <= self.max_gap <= 60, f"max_gap must be from 0 to 60 seconds, not {self.max_gap}")
         require(self.window <= 60, f"window must be at most 60 seconds, not {self.window}")

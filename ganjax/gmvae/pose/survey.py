@@ -38,8 +38,10 @@ class Survey:
             len(tracks.parts) <= MOST_PARTS,
             f"it has {len(tracks.parts)} parts, over the limit of {MOST_PARTS}",
         )
+        if settings.animals and (names := list(tracks.fragments)):
+            tracks = tracks.only([names[i] for i in places(settings.animals, names, "animal")])
         seen = (tracks.confidence >= settings.min_confidence) & ~np.isnan(tracks.xy[..., 0])
-        notes = [f"not part of an animal, so left out: {', '.join(tracks.others)}"] if tracks.others else []
+        notes = _remarks(tracks, settings)
         presence = (seen.sum(2) >= 2).mean(0)
         require(
             presence.any(), f"no frame has two points with a confidence of {settings.min_confidence} or more"
@@ -80,6 +82,15 @@ class Survey:
     def usable(self) -> set[str]:
         """The keys of the parts that are of use."""
         return set(map(key, self.parts)) - set(self.faults)
+
+
+def _remarks(tracks: Tracks, settings: Settings) -> list[str]:
+    notes = [f"not part of an animal, so left out: {', '.join(tracks.others)}"] if tracks.others else []
+    if len(tracks.fragments) > 1:
+        notes.append(f"its {len(tracks.fragments)} tracks never share a frame, so they are one animal")
+    if settings.min_confidence <= 1 and (typical := np.median(sample(tracks.confidence))) > 1.5:
+        notes.append(f"its likelihoods are about {typical:.1f}, so --min-confidence may need to be higher")
+    return notes
 
 
 def places(names: Sequence[str], among: Sequence[str], what: str) -> list[int]:
