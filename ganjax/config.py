@@ -75,7 +75,7 @@ def class_name(thing: Any) -> str:
 def describe(value: Any) -> Any:
     """`value` as plain JSON data."""
     if _is_node(value):
-        return {"class": class_name(type(value))} | {k: describe(v) for k, v in _fields(value).items()}
+        return {"class": class_name(type(value))} | {k: describe(v) for k, v in fields_of(value).items()}
     if isinstance(value, tuple | list):
         return [describe(item) for item in value]
     if isinstance(value, Mapping):
@@ -119,7 +119,7 @@ def parts(value: Any) -> Iterator[Any]:
     """The classes and functions that `value` is made of."""
     if _is_node(value):
         yield type(value)
-        yield from parts(tuple(_fields(value).values()))
+        yield from parts(tuple(fields_of(value).values()))
     elif isinstance(value, tuple | list):
         for item in value:
             yield from parts(item)
@@ -158,7 +158,7 @@ def settings(root: Any) -> dict[str, Setting]:
 
     def fields(node: Any, prefix: str, route: Route, free: bool) -> Iterator[tuple[str, Setting]]:
         hints, marks = _hints(type(node)), {field.name: field.metadata for field in dataclasses.fields(node)}
-        for name, value in _fields(node).items():
+        for name, value in fields_of(node).items():
             here, mark = (*route, name), marks[name]
             free_here = free or "free" in mark
             if "principal" in mark:
@@ -166,7 +166,7 @@ def settings(root: Any) -> dict[str, Setting]:
             elif (
                 isinstance(value, tuple)
                 and value
-                and all(_is_node(v) and "name" in _fields(v) for v in value)
+                and all(_is_node(v) and "name" in fields_of(v) for v in value)
             ):
                 for i, member in enumerate(value):
                     yield from fields(member, f"{prefix}{member.name}.", (*here, i), free_here)
@@ -206,6 +206,33 @@ def flat(root: Any) -> dict[str, Any]:
     """Each setting's JSON value; for a group, its class."""
     found = {name: s for name, s in settings(root).items() if not isinstance(s.value, Members)}
     return {name: class_name(type(s.value)) if s.is_group else describe(s.value) for name, s in found.items()}
+
+
+def unflatten(root: T, values: Mapping[str, Any], known: Iterable[Any]) -> T:
+    """The inverse of `flat`, as changes to a tree with the same stages. It builds only what is `known`."""
+    by_name, pending = {class_name(thing): thing for thing in known}, {}
+    for setting in settings(root).values():
+        if isinstance(setting.value, Members):
+            root = _replace(root, {setting.route: type(setting.value)()})
+    for name, value in values.items():
+        found, (owner, _, key) = settings(root), name.rpartition(".")
+        if name not in found and owner in found and isinstance(found[owner].value, Members):
+            found[name] = Setting(None, Any, (*found[owner].route, key), is_member=True)
+        require(name in found, f"there is no setting {name}")
+        setting = found[name]
+        if setting.is_group and value == class_name(type(setting.value)):
+            continue
+        texts = setting.type is str or str in typing.get_args(setting.type)
+        if isinstance(value, str) and not texts and typing.get_origin(setting.type) is not typing.Literal:
+            value = {"class": value}
+        for part in [value.get("class") or value.get("function")] if isinstance(value, dict) else ():
+            require(part in (None, *by_name), f"{name} is {part}, which only the run's own script can give")
+        value = rebuild(value, by_name.values())
+        if setting.is_group or setting.is_member or _is_node(value):
+            root = _replace(root, {setting.route: value})
+        else:
+            pending[setting.route] = value
+    return _replace(root, pending)
 
 
 def differences(old: Any, new: Any) -> list[str]:
@@ -334,7 +361,7 @@ def _is_node(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
-def _fields(node: Any) -> dict[str, Any]:
+def fields_of(node: Any) -> dict[str, Any]:
     """A dataclass's fields, less those marked `metadata={"setting": False}` and the two that Flax adds."""
     added = ("parent", "name") if hasattr(node, "is_initializing") else ()
     fields = [f for f in dataclasses.fields(node) if f.name not in added and f.metadata.get("setting", True)]

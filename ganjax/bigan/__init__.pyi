@@ -1,4 +1,6 @@
 from .augment import Augmentation as Augmentation
+from .codes import decode as decode
+from .codes import discriminate as discriminate
 from .detection import calibrate as calibrate
 from .detection import examine as examine
 from .encoding import encode as encode

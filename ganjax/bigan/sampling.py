@@ -24,7 +24,7 @@ def sample(
     """
     bigan = BiGAN.expect(model)
     _check_size(bigan, count)
-    return _draw(bigan, codes(bigan, count, seed, temperature), labels(bigan, count, label))
+    return draw(bigan, codes(bigan, count, seed, temperature), labels(bigan, count, label))
 
 
 def walk(
@@ -46,7 +46,7 @@ def walk(
     start, halfway = np.split(codes(bigan, 2 * count, seed, temperature), 2)
     angles = np.linspace(0, 2 * np.pi, frames, endpoint=False, dtype=np.float32)[:, None, None]
     path = np.cos(angles) * start + np.sin(angles) * halfway
-    pictures = _draw(bigan, np.concatenate(path), np.tile(labels(bigan, count, label), frames))
+    pictures = draw(bigan, np.concatenate(path), np.tile(labels(bigan, count, label), frames))
     return pictures.reshape(frames, count, *pictures.shape[1:])
 
 
@@ -80,7 +80,8 @@ def _check_size(model: BiGAN, count: int) -> None:
     require(0 < count <= most, f"this model draws from 1 to {most:,} pictures at once, not {count:,}")
 
 
-def _draw(model: BiGAN, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+def draw(model: BiGAN, z: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """G(z) for these class numbers, as uint8."""
     size = 16 * model.batch_size  # only so many are ever held as floats
     parts = (model.map(_generate, z[i : i + size], y[i : i + size]) for i in range(0, len(z), size))
     return np.concatenate([model.space.to_bytes(part) for part in parts])

@@ -23,7 +23,7 @@ COMMANDS = {
     "anomalies": "score pictures by how unusual they are, with heat maps",
     "cluster": "find behaviours in pose tracks",
     "animate": "move a picture as a video moves",
-    "weights": "show, convert, average or interpolate models",
+    "weights": "list, show, convert, average or interpolate models",
     "doctor": "show devices, versions and fast paths",
 }
 USAGE = "\n".join([
@@ -62,9 +62,10 @@ def _set_up_process() -> None:
     logger = logging.getLogger("ganjax")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
-    # Orbax gives the root logger a handler, which would print each of their lines again.
+    # While Orbax works the root logger has a handler, which would print each of their lines again.
     logger.propagate = logging.getLogger("huggingface_hub").propagate = False
-    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+    for noisy in ("absl", "asyncio"):  # Orbax logs each failure that it goes on to raise
+        logging.getLogger(noisy).setLevel(logging.CRITICAL)
     sys.unraisablehook = _unless_abandoned
 
 

@@ -1,12 +1,16 @@
 """The terms that compare pictures, by the names that turn them on: `--loss.perceptual 1`."""
 
-from ganjax.losses import pixel
+from ganjax.losses import pixel, similarity
 from ganjax.losses.perceptual import Perceptual
 from ganjax.losses.terms import Loss, Term
 
 TERMS = {
     "pixel": Term(0.0, pixel.l1),
     "perceptual": Term(0.0, Perceptual()),
+    "lpips": Term(0.0, similarity.LPIPS()),
+    "dists": Term(0.0, similarity.DISTS()),
+    "ms_ssim": Term(0.0, similarity.ms_ssim),
+    "fft": Term(0.0, pixel.fft),
 }
 """Each takes an output and a target of (batch, height, width, channels), with values in about [0, 1]."""
 

@@ -1,7 +1,9 @@
 """A stage's Orbax checkpoints: asynchronous, atomic, checked when read, and restorable on any devices."""
 
 import contextlib
+import json
 import logging
+import math
 import os
 import re
 import tempfile
@@ -11,33 +13,39 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import orbax.checkpoint as ocp
 import tensorstore
-from orbax.checkpoint import checkpoint_managers as policies
 
 from ganjax import weights
-from ganjax.training import hosts
+from ganjax.training import hosts, root_logger
 from ganjax.training.state import State
-from ganjax.types import Params, UserError, listing, require
+from ganjax.types import Params, UserError, listing, naming, require
+from ganjax.weights import Model
 from ganjax.weights.trees import map_paths
+
+with root_logger.unchanged():
+    import orbax.checkpoint as ocp
+    from orbax.checkpoint import checkpoint_managers as policies
 
 Placement = Callable[[Any], jax.sharding.Sharding]
 log = logging.getLogger(__name__)
 
 
 class Checkpoints:
-    """Keeps the latest two, the one with the highest merit, and those of the steps saved `for_good`."""
+    """Keeps the latest two, the one with the highest score, and those of the steps saved `for_good`."""
 
     def __init__(self, folder: Path) -> None:
-        # Orbax warns of routine events, and logs each failure that it goes on to raise.
-        logging.getLogger("absl").setLevel(logging.CRITICAL)
+        kept: list[Any] = [policies.LatestN(2), policies.BestN(get_metric_fn=_rank, n=1)]
         options = ocp.CheckpointManagerOptions(
-            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(2), _Marked()]),
-            best_fn=lambda notes: 0,  # Orbax stores notes only if it has this
+            preservation_policy=policies.AnyPreservationPolicy(kept),
+            best_fn=_rank,
             cleanup_tmp_directories=True,
         )
-        self.folder = folder
+        self.folder, self._kept = folder, kept
+        self._open = contextlib.ExitStack()
+        self._open.enter_context(root_logger.unchanged())
         self._manager = _Manager(folder.resolve(), options=options)
+        notes = {step: self._manager.metrics(step) for step in self._manager.all_steps()}
+        kept.append(policies.CustomSteps([step for step, note in notes.items() if note and note["for_good"]]))
 
     @property
     def latest(self) -> int | None:
@@ -45,13 +53,16 @@ class Checkpoints:
 
     @property
     def best(self) -> tuple[float, int] | None:
-        """The highest merit so far, and its step."""
-        return _best({step: self._manager.metrics(step) for step in self._manager.all_steps()})
+        """The highest score so far, and its step."""
+        step = self._manager.best_step()
+        score = None if step is None else self._manager.metrics(step)["score"]
+        return None if step is None or score is None else (score, step)
 
-    def save(self, step: int, state: State, *, merit: float | None, for_good: bool) -> None:
+    def save(self, step: int, state: State, *, score: float | None, for_good: bool) -> None:
         """Returns once the state is copied to the host; the files are written in the background."""
         tree = _plain(state)
-        notes = {"merit": merit, "for_good": for_good, "checksum": _checksum(tree)}
+        notes = {"score": score, "for_good": for_good, "checksum": _checksum(tree)}
+        self._kept += [policies.CustomSteps([step])] if for_good else []
         with self._writing():
             self._manager.save(step, args=ocp.args.StandardSave(tree), metrics=notes, force=True)
 
@@ -60,18 +71,13 @@ class Checkpoints:
         target = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding(x)), _plain(like)
         )
-        try:
+        with _reading(self.folder / str(step)):
             hosts.on_leader(lambda: _read_through(self.folder.resolve() / str(step)))
             with hosts.in_step():
                 notes = self._manager.metrics(step)
                 require(notes, "its notes are damaged")
                 tree = self._manager.restore(step, args=ocp.args.StandardRestore(target))
-            # Orbax notices a file that is cut short, but not a changed byte among the weights.
-            require(notes.get("checksum") in (None, _checksum(tree)), "its content has changed")
-        except Exception as error:  # Orbax raises bare ones
-            raise UserError(
-                f"the checkpoint {self.folder / str(step)} cannot be read: {_cause(error)}"
-            ) from error
+            _verify(tree, notes)
         leaves = weights.flatten(tree)
         return map_paths(lambda path, _: leaves[path], like)
 
@@ -99,7 +105,7 @@ class Checkpoints:
             self._manager.wait_until_finished()
 
     def close(self) -> None:
-        with self._writing():
+        with self._open, self._writing():
             self._manager.close()
 
     def _set_aside(self, step: int) -> str:
@@ -122,19 +128,42 @@ class Checkpoints:
             ) from error
 
 
+def model_at(checkpoint: Path, like: Model) -> Model:
+    """A stage's model, `like`, with the weights of one of that stage's checkpoints. The run may be going on.
+
+    Each network has its moving average if it keeps one. What was calibrated for other weights is dropped.
+    """
+    arrays, here = checkpoint.resolve() / "default", jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    with _reading(checkpoint), root_logger.unchanged(), ocp.StandardCheckpointer() as reader:
+        _read_through(arrays.parent)
+        stored: Any = reader.metadata(arrays).item_metadata
+        target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), stored.tree)
+        tree = reader.restore(arrays, target)
+        _verify(tree, json.loads((checkpoint / "metrics" / "metrics").read_bytes()))
+    networks, extras = jax.device_get((tree.get("networks", {}), tree.get("extras", {})))
+    params = {name: network.get("ema", network.get("params")) for name, network in networks.items()}
+    variables = {name: n.get("variables", {}) for name, n in networks.items()} | extras.get("statistics", {})
+    extras |= {name: {"params": params[name], **variables[name]} for name in networks}
+    changes = {
+        "params": {name: params.get(name) for name in like.params},
+        "variables": {name: variables.get(name) for name in like.variables},
+        "extras": {name: extras[name] for name in like.extras if name in extras},
+    }
+    with naming(checkpoint):
+        return like.replace(**changes)
+
+
 class _Manager(ocp.CheckpointManager):
     def metrics(self, step: int) -> Any:
         """None if the notes are damaged. Orbax would refuse to open the whole folder."""
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, KeyError, TypeError):
             notes: Any = super().metrics(step)
-            return notes if notes and notes.keys() >= {"merit", "for_good"} else None
+            score = notes["score" if "score" in notes else "merit"]  # as version 1 has it
+            return notes | {"score": score, "for_good": notes["for_good"]}
 
 
-class _Marked:
-    def should_preserve(self, checkpoints: Any, *, context: Any) -> list[bool]:
-        notes = {checkpoint.step: checkpoint.metrics for checkpoint in checkpoints}
-        _, best = _best(notes) or (None, None)
-        return [step == best or not note or note["for_good"] for step, note in notes.items()]
+def _rank(notes: dict[str, Any]) -> float:
+    return -math.inf if notes["score"] is None else notes["score"]
 
 
 def _plain(state: State) -> Params:
@@ -142,10 +171,17 @@ def _plain(state: State) -> Params:
     return weights.unflatten(weights.flatten(state))
 
 
-def _best(notes: dict[int, Any]) -> tuple[float, int] | None:
-    return max(
-        ((n["merit"], step) for step, n in notes.items() if n and n["merit"] is not None), default=None
-    )
+@contextlib.contextmanager
+def _reading(checkpoint: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Orbax raises bare ones
+        raise UserError(f"the checkpoint {checkpoint} cannot be read: {_cause(error)}") from error
+
+
+def _verify(tree: Params, notes: dict[str, Any]) -> None:
+    """Orbax notices a file that is cut short, but not a changed byte among the weights."""
+    require(notes.get("checksum") in (None, _checksum(tree)), "its content has changed")
 
 
 def _read_through(checkpoint: Path) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -36,8 +35,6 @@ def join(coordinator: str | None = None, processes: int | None = None, process_i
             f"cannot join a cluster ({error}). Outside Slurm and TPU pods, "
             "give --coordinator, --processes and --process-id"
         ) from error
-    if not leads():
-        logging.getLogger("ganjax").setLevel(logging.WARNING)
 
 
 def leads() -> bool:

@@ -11,10 +11,12 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from clu import metrics
 from tqdm.auto import tqdm
 
 from ganjax.data.source import batch_at, prefetch
@@ -27,7 +29,7 @@ from ganjax.training.recipe import Calibrates, FollowsStages, Recipe, Splits, St
 from ganjax.training.state import State
 from ganjax.training.writers import Writer
 from ganjax.types import Batch, PyTree, Scalars, UserError, require
-from ganjax.weights import Model
+from ganjax.weights import Model, flatten
 
 QUEUED_STEPS = 2
 """How far the host runs ahead: enough to keep devices busy, and little enough to stop promptly."""
@@ -63,9 +65,9 @@ class StageRun:
         self._state = self._first_state(self.start)
         self._done = self.checkpoints.latest or 0
         self._best = self.checkpoints.best
-        merit, step = self._best or (-math.inf, self._done)
+        score, step = self._best or (-math.inf, self._done)
         waited = (self._done - step) // self.recipe.run.eval_every
-        self._stopping = EarlyStopping(self.stage.patience or math.inf, -merit, waited)
+        self._stopping = EarlyStopping(self.stage.patience or math.inf, -score, waited)
         self._published: Model | None = None
         self._pending: list[Scalars] = []
         self._votes: collections.deque[jax.Array] = collections.deque()
@@ -169,9 +171,9 @@ class StageRun:
         return self.recipe.run.keep_every is not None and self._done % self.recipe.run.keep_every == 0
 
     def _log(self) -> float:
-        """Writes the means since the last call, and returns the loss's."""
+        """Writes each scalar's mean, or clu metric's value, since the last call. Returns the loss's."""
         rows = self._check_losses()
-        means = {name: float(np.mean([row[name] for row in rows], dtype=np.float64)) for name in rows[0]}
+        means = {name: _over_steps([row[name] for row in rows]) for name in rows[0]}
         now = time.monotonic()
         self._write(means | {"steps_per_second": len(rows) / (now - self._logged_at)})
         self._pending, self._logged_at = [], now
@@ -188,7 +190,8 @@ class StageRun:
         require(self.owns_folder(), "another process has taken over the run folder")
         rows = jax.device_get(self._pending)
         for step, row in enumerate(rows, self._done - len(rows) + 1):
-            if bad := [f"{name} is {value}" for name, value in row.items() if not math.isfinite(value)]:
+            numbers = {name: value for name, value in row.items() if not isinstance(value, metrics.Metric)}
+            if bad := [f"{name} is {value}" for name, value in numbers.items() if not math.isfinite(value)]:
                 raise self._diverged(f"at step {step}, {', '.join(bad)}")
         return rows
 
@@ -205,14 +208,14 @@ class StageRun:
         if not _is_finite(self._state):
             raise self._diverged(f"after step {self._done}, the weights are not")
         model = functools.cache(self._export)  # it can take long, so the checkpoint does not wait for it
-        merit = hosts.on_leader(functools.partial(self._evaluate, model())) if evaluate else None
+        score = hosts.on_leader(functools.partial(self._evaluate, model())) if evaluate else None
         first = not self.checkpoints.latest
-        self.checkpoints.save(self._done, self._state, merit=merit, for_good=self._keeps())
+        self.checkpoints.save(self._done, self._state, score=score, for_good=self._keeps())
         if first:  # a model file without a checkpoint would keep the stage from starting again
             self.checkpoints.wait()
-        if merit is not None:
-            self._best = max((merit, self._done), self._best or (-math.inf, 0))
-            self._stopping = self._stopping.update(-merit)
+        if score is not None:
+            self._best = max((score, self._done), self._best or (-math.inf, 0))
+            self._stopping = self._stopping.update(-score)
         if self._best is None or self._best[1] == self._done:
             self._publish(model())
         for writer in self._writers:
@@ -220,7 +223,7 @@ class StageRun:
         self._saved_at = time.monotonic()
 
     def _evaluate(self, model: Model) -> float | None:
-        """Logs scores and pictures, and returns the merit that ranks checkpoints, if any."""
+        """Logs scores and pictures, and returns the score that ranks checkpoints, if any."""
         task, best, held_out = self.recipe.task, self.stage.best, self.data.held_out
         with compute.using(self._how):
             scores = {} if held_out is None else task.score(model, held_out)
@@ -270,12 +273,25 @@ class StageRun:
         self.checkpoints.wait()
 
 
+def _over_steps(values: list[Any]) -> float:
+    if isinstance(values[0], metrics.Metric):
+        return float(functools.reduce(type(values[0]).merge, values).compute())
+    return float(_average(np.array(values, np.float32)))
+
+
+@jax.jit
+def _average(values: jax.Array) -> jax.Array:
+    return metrics.Average.from_model_output(values).compute()
+
+
 def _redraw_seconds() -> float:
     """Often for a person, and seldom for a log file."""
     return 0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else 15
 
 
 @jax.jit
-def _is_finite(tree: PyTree) -> jax.Array:
-    floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)]
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in floats]).all()
+def _is_finite(state: State) -> jax.Array:
+    """An optimizer's state may hold an infinity, as the best loss so far does before the first step."""
+    leaves = {path: x for path, x in flatten(state).items() if jnp.issubdtype(x.dtype, jnp.floating)}
+    sound = [~jnp.isnan(x) if "/opt_state/" in path else jnp.isfinite(x) for path, x in leaves.items()]
+    return jnp.stack([x.all() for x in sound]).all()

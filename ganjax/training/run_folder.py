@@ -12,7 +12,7 @@ import filelock
 
 from ganjax import config
 from ganjax.io import files
-from ganjax.training import migrations
+from ganjax.training import digests, migrations
 from ganjax.training.recipe import Recipe, Splits
 from ganjax.types import UserError, listing, require
 
@@ -51,7 +51,7 @@ def has_begun(folder: Path) -> bool:
     """Whether the folder's run has saved anything. Until it has, any settings may take its place."""
     if not (folder / CONFIG).exists():
         return False
-    _read(folder / CONFIG)  # another program's file of that name is refused
+    read(folder / CONFIG)  # another program's file of that name is refused
     return any(folder.glob("*/checkpoints/*[0-9]")) or any(folder.glob(f"**/{MODEL}"))
 
 
@@ -66,20 +66,28 @@ class Record:
     """Each stage's length when the run began."""
     steps: int
     """The run's length now. Any excess over the horizons belongs to the last stage."""
+    code: dict[str, str] = dataclasses.field(default_factory=dict)
+    """A digest for each setting that is the user's own code, or a closure."""
     format_version: int = FORMAT_VERSION
 
     @classmethod
     def of(cls, recipe: Recipe, data: Splits) -> "Record":
         """The record of a new run."""
         lengths = recipe.lengths(len(data.train))
-        return cls(recipe.name, config.flat(recipe), data.fingerprint, lengths, sum(lengths.values()))
+        settings, code = config.flat(recipe), digests.of_settings(recipe)
+        return cls(recipe.name, settings, data.fingerprint, lengths, sum(lengths.values()), code)
 
     @classmethod
     def continued(cls, folder: Path, recipe: Recipe, data: Splits) -> "Record":
         """The record of the folder's run, taken further. A change to that run is refused."""
+        stored = read(folder / CONFIG).migrated(recipe)
+        if recipe.init and Path(recipe.init).resolve() == (folder / INIT).resolve():
+            recipe = dataclasses.replace(recipe, init=stored.settings["init"])
         record = cls.of(recipe, data)
-        stored = _read(folder / CONFIG)
-        changes = config.differences(stored.settings_for(recipe), recipe)
+        changes = config.differences(stored.settings, recipe)
+        changes += [
+            f"{name}: its code, or a value that it uses" for name in digests.changed(stored.code, record.code)
+        ]
         if stored.recipe != recipe.name:
             changes = [f"recipe: {stored.recipe} -> {recipe.name}"]
         if stored.data_fingerprint != data.fingerprint:
@@ -91,9 +99,12 @@ class Record:
         require(not changes, listing(f"{folder} holds a different run. Use another folder, or undo", changes))
         return dataclasses.replace(record, horizons=stored.horizons)
 
-    def settings_for(self, recipe: Recipe) -> dict[str, Any]:
-        """The settings under today's names. The recipe tells which methods they belong to."""
-        return migrations.from_version_1(self.settings, recipe) if self.format_version == 1 else self.settings
+    def migrated(self, recipe: Recipe) -> "Record":
+        """The record in today's format. The recipe tells which methods its settings belong to."""
+        if self.format_version == FORMAT_VERSION:
+            return self
+        settings = migrations.from_version_1(self.settings, recipe)
+        return dataclasses.replace(self, settings=settings, format_version=FORMAT_VERSION)
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -104,7 +115,9 @@ class Record:
         files.write(folder / CONFIG, json.dumps(dataclasses.asdict(self), indent=2).encode())
 
 
-def _read(path: Path) -> Record:
+def read(path: Path) -> Record:
+    """The record in a run's config.json."""
+    require(path.is_file(), f"{path}: no such file, so {path.parent} is not a run folder")
     try:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]

@@ -16,6 +16,8 @@ from ganjax.io import files, images
 from ganjax.types import require
 from ganjax.viz import curves
 
+METRICS = "metrics.jsonl"
+
 
 class Writer(Protocol):
     """The part of clu's `MetricWriter` that the loop uses.
@@ -35,8 +37,8 @@ class FolderWriter:
 
     def __init__(self, folder: Path, resume_at: int) -> None:
         """Forgets what was logged after step `resume_at`, since those steps will be taken again."""
-        self._folder, self._log = folder, folder / "metrics.jsonl"
-        self._rows = [row for row in _read_rows(self._log) if 0 < resume_at >= row["step"]]
+        self._folder, self._log = folder, folder / METRICS
+        self._rows = [row for row in read_rows(self._log) if 0 < resume_at >= row["step"]]
         files.write(self._log, "".join(json.dumps(row) + "\n" for row in self._rows).encode())
         # `SummaryWriter` writes from a thread, and waits for it for ever once a full disk has killed it.
         with files.writing(folder):
@@ -78,7 +80,8 @@ class FolderWriter:
             self._board.flush()
 
 
-def _read_rows(path: Path) -> list[dict[str, Any]]:
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """The rows of a metrics.jsonl, less a last one that was cut short."""
     rows = []
     for number, line in enumerate(path.read_bytes().splitlines(keepends=True) if path.exists() else [], 1):
         try:

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import json
+import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -11,6 +12,7 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
+import ganjax
 from ganjax import config, jobs
 from ganjax.io import tensors
 from ganjax.types import Params, PathLike, PyTree, memory_advice, require
@@ -42,7 +44,8 @@ class Model:
 
     @classmethod
     def expect(cls, model: Any) -> Self:
-        """The model, if it is of this class. Otherwise raises `UserError`."""
+        """The model, if it is of this class, and otherwise a `UserError`. A MODEL's name is loaded first."""
+        model = ganjax.load(model) if isinstance(model, str | os.PathLike) else model
         given = model.kind if isinstance(model, Model) else f"{type(model).__name__}; see ganjax.load"
         require(isinstance(model, cls), f"this needs a model of the kind {cls.kind}, not {given}")
         return model
@@ -107,19 +110,20 @@ class Model:
             changes.setdefault("extras", {})
         return dataclasses.replace(self, **changes)
 
-    def interpolate(self, other: "Model", alpha: float | Mapping[str, float]) -> Self:
+    def interpolate(self, other: "Model | PathLike", alpha: float | Mapping[str, float]) -> Self:
         """`(1 - alpha) * self + alpha * other`, for models of one configuration."""
         a, b = self._weights_with([other])
         return self.replace(**interpolate(a, b, alpha))
 
-    def average(self, others: Sequence["Model"]) -> Self:
+    def average(self, others: Sequence["Model | PathLike"]) -> Self:
         """The mean of this model and others of the same configuration."""
         return self.replace(**average(self._weights_with(others)))
 
-    def _weights_with(self, others: Sequence["Model"]) -> list[Params]:
-        for other in others:
+    def _weights_with(self, others: Sequence["Model | PathLike"]) -> list[Params]:
+        models = [Model.expect(other) for other in others]
+        for other in models:
             config.require_same(self, other, "the models differ in configuration")
-        return [{"params": model.params, "variables": model.variables} for model in (self, *others)]
+        return [{"params": model.params, "variables": model.variables} for model in (self, *models)]
 
     def check(self) -> None:
         """Raises `UserError` if the weights do not fit the configuration. Subclasses say how."""

@@ -1,5 +1,6 @@
 """Trees of weights as text."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -8,28 +9,38 @@ from ganjax.types import PyTree
 from ganjax.weights.trees import flatten
 
 
+@dataclasses.dataclass
+class _Difference:
+    name: str
+    difference: str
+
+
 def table(tree: PyTree, other: PyTree = None) -> str:
-    """A row for each leaf. Given `other`, a last column tells how its leaf differs (root mean square).
+    """clu's overview of the parameters. Given `other`, then how each leaf differs (root mean square).
 
     >>> print(table({"w": np.ones((2, 3)), "b": np.zeros(3)}, {"w": np.full((2, 3), 1.5)}))
-    path   shape   type     count  mean  std  difference
-    b      (3,)    float64  3      0     0    only in the first
-    w      (2, 3)  float64  6      1     0    0.5
-    total                   9
+    +------+--------+---------+------+------+-----+
+    | Name | Shape  | Dtype   | Size | Mean | Std |
+    +------+--------+---------+------+------+-----+
+    | b    | (3,)   | float64 | 3    | 0.0  | 0.0 |
+    | w    | (2, 3) | float64 | 6    | 1.0  | 0.0 |
+    +------+--------+---------+------+------+-----+
+    Total: 9 -- 72 bytes
+    +------+-------------------+
+    | Name | Difference        |
+    +------+-------------------+
+    | b    | only in the first |
+    | w    | 0.5               |
+    +------+-------------------+
     """
-    ours, theirs = flatten(tree), flatten(other)
-    rows = [["path", "shape", "type", "count", "mean", "std", "difference"]]
-    for path in ours | theirs:
-        leaf = np.asarray(ours[path] if path in ours else theirs[path])
-        values = leaf.astype(np.float64)
-        statistics = [f"{leaf.size:,}", f"{values.mean():.3g}", f"{values.std():.3g}"]
-        rows.append(
-            [path, str(leaf.shape), str(leaf.dtype), *statistics, _compare(ours.get(path), theirs.get(path))]
-        )
-    rows.append(["total", "", "", f"{sum(map(np.size, ours.values())):,}", "", "", ""])
-    rows = [row[:-1] for row in rows] if other is None else rows
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    from clu import parameter_overview
+
+    ours, theirs = ({path: np.asarray(leaf) for path, leaf in flatten(t).items()} for t in (tree, other))
+    overview = parameter_overview.get_parameter_overview(ours)
+    if other is None:
+        return overview
+    rows = [_Difference(path, _compare(ours.get(path), theirs.get(path))) for path in ours | theirs]
+    return f"{overview}\n{parameter_overview.make_table(rows)}"
 
 
 def _compare(a: Any, b: Any) -> str:

@@ -59,6 +59,30 @@ def test_it_learns_to_reconstruct_and_to_notice_the_missing_digit(run, capsys):
     assert sorted(path.name[:5] for path in (run / "gan" / "pictures").iterdir()) == ["pairs", "sampl"]
 
 
+def test_codes_decode_to_the_reconstructions(model, run):
+    encoding, want = bigan.encode(model, PIXELS[:9]), bigan.reconstruct(model, PIXELS[:9])
+    np.testing.assert_allclose(bigan.decode(run, encoding.codes, encoding.labels), want, atol=1)
+    for codes, labels, message in [
+        (encoding.codes[:, :3], encoding.labels, r"\(count, 16\), not \(9, 3\)"),
+        (encoding.codes, None, "conditional"),
+        (encoding.codes, encoding.labels + 99, "class number"),
+    ]:
+        with pytest.raises(ganjax.UserError, match=message):
+            bigan.decode(model, codes, labels)
+
+
+def test_a_pairs_score_is_the_sum_of_the_discriminators_logits(model):
+    normal = PIXELS[LABELS != 4][:200]
+    codes, _, labels = bigan.encode(model, normal)
+    own = bigan.discriminate(model, normal)
+    np.testing.assert_array_equal(own, bigan.discriminate(model, normal, codes, labels))
+    x = model.space.scale(normal[:2])
+    heads, _ = model.discriminator.apply(
+        model.on_device["discriminator"], x, codes[:2], model.space.given(labels[:2])
+    )
+    np.testing.assert_allclose(own[:2], heads.sum(1), atol=1e-4)
+
+
 def test_figures_match_those_computed_from_the_public_functions(model, tmp_path):
     np.savez(
         data := tmp_path / "d.npz",

@@ -145,9 +145,9 @@ def test_digits_are_clustered_without_their_labels(tmp_path):
         dataclasses.replace(data.train, labels=None),
         Autoencoder(None, 6, 64, "bernoulli"),
     )
-    model = train(Clustering(autoencoder, loss=Clustering.loss | {"kl": 0.1}, fit_starts=2), unlabelled, 50, train(
-        Pretraining(autoencoder, loss=Pretraining.loss | {"kl": 0.1}), unlabelled, 700
-    ))  # fmt: skip
+    loss = Pretraining.loss | {"kl": 0.1}
+    start = train(Pretraining(autoencoder, loss=loss), unlabelled, 700)
+    model = train(Clustering(autoencoder, loss=loss, fit_starts=2), unlabelled, 50, start)
     model.save(tmp_path / "model.safetensors")
     model = ganjax.load(tmp_path / "model.safetensors")
     scores = ganjax.evaluate(model, "digits")

@@ -58,7 +58,7 @@ class Contract:
         first, step, batches = self.trial()
         state, _ = step(first, batches[0], None)
         checkpoints = Checkpoints(tmp_path)
-        checkpoints.save(1, state, merit=None, for_good=False)
+        checkpoints.save(1, state, score=None, for_good=False)
         checkpoints.wait()
         restored = checkpoints.restore(1, jax.eval_shape(lambda: state), lambda _: first.step.sharding)
         spread = checkpoints.restore(1, state, DataParallel.over().sharding)

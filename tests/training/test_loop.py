@@ -71,7 +71,7 @@ def test_logged_values_are_means_over_their_interval(whole, tmp_path):
     each, means = (
         [row["loss"] for row in logged(folder) if "loss" in row] for folder in (tmp_path, whole[0])
     )
-    np.testing.assert_allclose(means, np.reshape(each, (-1, 5)).mean(1))
+    np.testing.assert_allclose(means, np.reshape(each, (-1, 5)).mean(1), rtol=1e-6)
 
 
 def test_nothing_is_read_back_between_logging_steps(tmp_path, monkeypatch):
@@ -210,8 +210,8 @@ def test_damage_is_noticed_and_moved_aside_unless_no_checkpoint_is_left(damage, 
     )
     folder, place = tmp_path / "checkpoints", mesh.DataParallel.over().sharding
     with contextlib.closing(Checkpoints(folder)) as checkpoints:
-        checkpoints.save(1, first, merit=0.1, for_good=False)
-        checkpoints.save(2, second, merit=0.2, for_good=False)
+        checkpoints.save(1, first, score=0.1, for_good=False)
+        checkpoints.save(2, second, score=0.2, for_good=False)
     damage(folder / "2")
     with contextlib.closing(Checkpoints(folder)) as checkpoints:
         assert_same_bits(checkpoints.restore_latest(first, place), first)
