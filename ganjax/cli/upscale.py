@@ -4,6 +4,7 @@ import tyro
 
 import ganjax
 from ganjax.cli.batch import finish
+from ganjax.io.video import CodecName
 
 
 def upscale(
@@ -19,10 +20,12 @@ def upscale(
     height: int | None = None,
     format: str | None = None,
     quality: int | None = None,
+    codec: CodecName | None = None,
+    crf: int | None = None,
     suffix: str = "",
     overwrite: bool = False,
 ) -> int:
-    """Enlarges pictures, folders and videos, and prints the files that it wrote.
+    """Enlarges pictures, folders, videos and animations, and prints the files that it wrote.
 
     Args:
         inputs: Files and folders.
@@ -34,8 +37,10 @@ def upscale(
         outscale: The result's size over the input's, if not the model's scale. The result is resized.
         width: The result's width in pixels. It keeps the input's proportions.
         height: Likewise. With both, the result fits within them.
-        format: For an output folder: png, jpg, webp, tif, bmp or npy for pictures, or mp4, mov, mkv or webm.
+        format: In a folder: png, jpg, webp, tif, bmp or npy for pictures, or mp4, mov, mkv, webm or gif.
         quality: Of JPEG and WebP, from 1 to 100. 95 unless told.
+        codec: Of videos. By default, the most widely played one that holds their size, depth and opacity.
+        crf: A video's constant rate factor: lower is better and larger.
         suffix: For an output folder: added to each name, such as _x4.
         overwrite: Replaces files in the output folder that ganjax did not make from the same input.
     """

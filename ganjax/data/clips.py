@@ -56,9 +56,9 @@ def video_frames(opened: video.Video, size: int) -> Iterator[np.ndarray]:
 
 
 def _displayed(opened: video.Video, pixels: np.ndarray, size: int) -> np.ndarray:
-    if opened.aspect != 1:
-        pixels = bicubic(pixels, len(pixels), round(pixels.shape[1] * opened.aspect))
-    return square(images.Picture(pixels), size)
+    if (aspect := opened.display.aspect) != 1:
+        pixels = bicubic(pixels, len(pixels), round(pixels.shape[1] * aspect))
+    return square(images.from_array(pixels), size)
 
 
 def open_frames(path: Path, size: int) -> Clip:
@@ -77,7 +77,7 @@ def open_clip(path: Path, size: int) -> Clip:
 
 def _video(path: Path, size: int) -> Clip:
     with video.open(path) as opened:
-        stamps = np.array(opened.index())
+        index = opened.index()
 
     def frames() -> Iterator[np.ndarray]:
         with video.open(path) as opened:
@@ -85,9 +85,9 @@ def _video(path: Path, size: int) -> Clip:
 
     def pick(indices: Sequence[int]) -> list[np.ndarray]:
         with video.open(path) as opened:
-            return [_displayed(opened, opened.frame_at(int(stamps[i])), size) for i in indices]
+            return [_displayed(opened, pixels, size) for pixels in opened.pick(index, indices)]
 
-    return Clip(str(path), len(stamps), frames, pick, path.stat().st_size)
+    return Clip(str(path), len(index), frames, pick, path.stat().st_size)
 
 
 def _folder(path: Path, size: int) -> Clip:

@@ -32,6 +32,7 @@ def upscale_files(
 
     `out` is a file if there is one input file and it has a picture's or video's suffix. Otherwise it is a
     folder, which gets the inputs' tree: each stem plus .png, .tif where PNG cannot hold the data, or .mp4.
+    An animation keeps its format.
 
     Args:
         overwrite: lets a name in the folder replace a file that was not made from the same input.

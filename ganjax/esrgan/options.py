@@ -22,6 +22,8 @@ GROUP_BYTES = 128 << 20
 class Options:
     tile: int | None = None
     """The largest side that the network sees at once."""
+    kind: upscaling.Kind | None = None
+    """Whether the pictures are photos or fields of measurements. None judges each."""
     outscale: float | None = None
     """The result's size over the input's, in place of the model's scale."""
     width: int | None = None
@@ -33,6 +35,9 @@ class Options:
     """Of JPEG and WebP files, from 1 to 100."""
     suffix: str = ""
     """Added to each stem in an output folder."""
+    codec: video.CodecName | None = None
+    crf: int | None = None
+    """With `codec`, as in `video.Encoding`."""
 
     def __post_init__(self) -> None:
         require_positive(self, "outscale", "width", "height")
@@ -45,6 +50,10 @@ class Options:
             self.format is None or self.extension in known,
             f"format must be one of {', '.join(x[1:] for x in known)}, not {self.format}",
         )
+
+    @property
+    def encoding(self) -> video.Encoding:
+        return video.Encoding(self.codec, self.crf, self.quality)
 
     @property
     def extension(self) -> str | None:
@@ -84,7 +93,7 @@ def enlarge(
     return [
         _resized(large, *options.size(*small.pixels.shape[:2], model.scale, multiple))  # type: ignore[call-arg]
         for small, large in zip(
-            pictures, upscaling.upscale_pictures(model, pictures, options.tile), strict=True
+            pictures, upscaling.upscale_pictures(model, pictures, options.tile, options.kind), strict=True
         )
     ]
 

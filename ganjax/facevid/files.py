@@ -30,12 +30,15 @@ def animate_file(
     out: PathLike,
     *,
     save_keypoints: PathLike | None = None,
+    codec: video.CodecName | None = None,
+    crf: int | None = None,
     **transfer: Any,
 ) -> Report:
     """Writes a video of the source picture, with the driver's motion, timing and sound.
 
     Args:
         driving: a video, a folder of frames, a strip of frames, or an .npz file from `save_keypoints`.
+        codec, crf: as in `video.Encoding`.
         transfer: `Transfer`'s fields.
     """
     how, model = animation.Transfer(**transfer), Animator.expect(model)
@@ -43,11 +46,11 @@ def animate_file(
     kept = [Path(save_keypoints).expanduser()] if save_keypoints else []
     require(all(path.suffix == ".npz" for path in kept), f"{save_keypoints}: the name must end in .npz")
     require(driving.exists(), f"{driving}: no such file or folder")
-    video.check_name(out)
+    video.check_name(out, encoding := video.Encoding(codec, crf))
     how.check(model)
     job = Job("animate")
     drivers = job.find(driving, images.SUFFIXES)
-    film = Output(out, [source, *drivers], jobs.digest(model.checksum, how), named=True)
+    film = Output(out, [source, *drivers], jobs.digest(model.checksum, how, encoding), named=True)
     motions = [Output(path, drivers, jobs.digest(model.checksum), named=True) for path in kept]
     due = job.outputs.plan([film, *motions])
     job.done(driving, out, earlier=not due)
@@ -65,7 +68,9 @@ def animate_file(
             if output is film:
                 frames = animation.frames(model, picture, poses, how)
                 drawn = tqdm(frames, "animating", len(timeline.starts), unit="frame", delay=1)
-                video.write(path, drawn, timeline, sound=driving if video.is_video(driving) else None)
+                video.write(
+                    path, drawn, timeline, encoding, sound=driving if video.is_video(driving) else None
+                )
             else:
                 save_motion(path, poses, timeline)
     return job.report

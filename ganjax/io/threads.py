@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,7 +12,9 @@ THREADS = min(os.cpu_count() or 1, 16)
 """For decoding and encoding files."""
 
 
-def prefetch(function: Callable[[T], U], items: Iterable[T], ahead: int = 3, threads: int = 1) -> Iterator[U]:
+def prefetch(
+    function: Callable[[T], U], items: Iterable[T], ahead: int = 3, threads: int = 1
+) -> Generator[U, None, None]:
     """`map(function, items)`, computed in the background a few items ahead of the caller."""
     pending: collections.deque[Future[U]] = collections.deque()
     with ThreadPoolExecutor(threads) as pool:

@@ -11,7 +11,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ganjax import config
-from ganjax.data.source import Source, batch_at, prefetch
+from ganjax.data.source import Source, batch_at
+from ganjax.io.threads import prefetch
 from ganjax.nn import compute
 from ganjax.training import stages
 from ganjax.training.mesh import DataParallel

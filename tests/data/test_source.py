@@ -4,7 +4,8 @@ import pytest
 import ganjax
 from ganjax.data.images import Images
 from ganjax.data.mixture import Mixture
-from ganjax.data.source import batch_at, every_example, prefetch
+from ganjax.data.source import batch_at, every_example
+from ganjax.io.threads import prefetch
 
 
 class Numbers:

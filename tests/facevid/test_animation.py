@@ -78,6 +78,14 @@ def test_a_wide_source_is_cropped_and_not_squashed():
     )
 
 
+def test_another_codec_writes_the_video_again():
+    video.write(Path("in.gif"), [photo(16, 16), photo(16, 16)[::-1]], video.Timeline.steady(2))
+    for codec in ("h264", "ffv1"):
+        animate_file(MODEL, "face.png", "in.gif", "out.mkv", codec=codec)
+        with av.open("out.mkv") as reader:
+            assert (reader.streams.video[0].name, len(list(reader.decode()))) == (codec, 2)
+
+
 def test_awkward_videos_keep_their_timing_sound_and_rotation(data):
     folder = data / "awkward/video"
     for name, want in json.loads((folder / "expected.json").read_text()).items():
