@@ -54,17 +54,15 @@ class Inputs:
         found: list[Input] = []
         for path, place in zip(given, places, strict=True):
             if datasets.is_catalogue(path):
-                source = path if path.is_file() else str(place if path.exists() else path)
-                found += _stack(
-                    path, source, place.name if place == base else place.relative_to(base).as_posix()
-                )
+                name = place.name if place == base else place.relative_to(base).as_posix()
+                found += _stack(path, path if path.is_file() else str(place if path.exists() else path), name)
                 continue
             for file in _files(job, path, outside):
-                name = (place / file.relative_to(path)).relative_to(base).as_posix()
-                is_array = file.suffix.lower() in arrays.SUFFIXES
-                found += (
-                    (job.attempt(file, _array, model, file, name) or []) if is_array else [_one(file, name)]
-                )
+                name = "/".join((*place.parts[len(base.parts) :], *file.parts[len(path.parts) :]))
+                if file.suffix.lower() in arrays.SUFFIXES:
+                    found += job.attempt(file, _array, model, file, name) or []
+                else:
+                    found.append(_one(file, name))
         require(found or job.report.failed, f"no pictures in {', '.join(map(str, given))}")
         return cls(job, model, list({x.name: x for x in found}.values()), base)
 
@@ -85,27 +83,22 @@ class Inputs:
         self, function: Callable[[list[np.ndarray]], Iterable[T]], known: Container[str]
     ) -> Iterator[tuple[Input, T]]:
         """Each input that is not known and does not fail, with `function`'s row for its framed picture."""
-        job, model, due = self.job, self.model, [x for x in self.all if x.name not in known]
-        size, threads = (
-            (1, 2) if model.selection.crop else (4 * model.batch_size, THREADS)
-        )  # photos take room
+        job, due = self.job, [x for x in self.all if x.name not in known]
+        whole_photos = bool(self.model.selection.crop)  # they take room
+        size, threads = (1, 2) if whole_photos else (4 * self.model.batch_size, THREADS)
 
-        def read(run: list[Input]) -> list[tuple[Input, np.ndarray | None]]:
-            return [(x, job.attempt(x.key, lambda x: encoding.frame(model, x.read()), x)) for x in run]
+        def frame(x: Input) -> tuple[Input, np.ndarray]:
+            return x, encoding.frame(self.model, x.read())
 
-        each = itertools.chain.from_iterable(
-            prefetch(read, jobs.groups(due, min(size, 16)), threads, threads)
-        )
-        usable = (
-            (x, pixels)
-            for x, pixels in tqdm(each, total=len(due), unit="picture", delay=2)
-            if pixels is not None
-        )
-        for group in jobs.groups(usable, size):
-            pairs = job.attempt_together(
-                lambda some: function([x[1] for x in some]), group, lambda x: x[0].key
-            )
-            yield from ((x, result) for (x, _), result in pairs)
+        def apply(some: list[tuple[Input, np.ndarray]]) -> Iterable[T]:
+            return function([pixels for _, pixels in some])
+
+        runs = jobs.groups(due, min(size, 16))
+        read = prefetch(lambda run: [job.attempt(x.key, frame, x) for x in run], runs, threads, threads)
+        counted = tqdm(itertools.chain.from_iterable(read), total=len(due), unit="picture", delay=2)
+        for group in jobs.groups(filter(None, counted), size):
+            for (x, _), result in job.attempt_together(apply, group, lambda pair: pair[0].key):
+                yield x, result
 
 
 def _files(job: Job, path: Path, outside: Path | None) -> list[Path]:
@@ -131,16 +124,12 @@ def _array(model: BiGAN, path: Path, name: str) -> list[Input]:
 
 def _stack(spec: Path, source: Source, name: str) -> list[Input]:
     parts = datasets.open(spec)
-    return [
-        Input(
-            each := f"{name}{f'/{part}' * (len(parts) > 1)}[{i}]",
-            source,
-            each,
-            functools.partial(_picture, pictures, i),
-        )
+    readers = {
+        f"{name}{f'/{part}' * (len(parts) > 1)}[{i}]": functools.partial(_picture, pictures, i)
         for part, pictures in parts.items()
         for i in range(len(pictures))
-    ]
+    }
+    return [Input(each, source, each, read) for each, read in readers.items()]
 
 
 def _picture(pictures: Images, index: int) -> Picture:

@@ -16,6 +16,7 @@ from ganjax.io import records
 from ganjax.types import PathLike, UserError, require
 
 RUN_CONFIG = "config.json"
+_PARTIAL = re.compile(r"\.[0-9a-f]{12}\.partial")
 
 
 @contextlib.contextmanager
@@ -33,7 +34,11 @@ def atomic(path: PathLike, *, durable: bool = True, suffix: str | None = None) -
 
     A `durable` file is on the disk first, so that it also survives a power cut.
     """
-    path = Path(path)
+    path = path if isinstance(path, Path) else Path(path)
+    if _PARTIAL.match(path.name):  # the caller's own block will give it its name
+        with writing(path):
+            yield path
+        return
     temporary = path.with_name(f".{secrets.token_hex(6)}.partial{suffix or path.suffix}")
     try:
         with writing(path):
@@ -43,16 +48,17 @@ def atomic(path: PathLike, *, durable: bool = True, suffix: str | None = None) -
                 with temporary.open("rb+") as file:
                     os.fsync(file.fileno())
             temporary.replace(path)
-    finally:
+    except BaseException:
         with contextlib.suppress(OSError):
             temporary.unlink()
+        raise
 
 
 def remove_abandoned(folder: Path) -> None:
     """Removes what `atomic` left in a folder when it was killed. A file in use is never an hour old."""
     with contextlib.suppress(OSError):
-        for path in folder.glob(f".{'[0-9a-f]' * 12}.partial*"):
-            if path.stat().st_mtime < time.time() - 3600:
+        for path in folder.glob(".*"):
+            if _PARTIAL.match(path.name) and path.stat().st_mtime < time.time() - 3600:
                 path.unlink()
 
 

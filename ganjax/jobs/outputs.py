@@ -81,14 +81,9 @@ class Outputs:
         due = [output for output in outputs if not self.current(output)]
         present = [output for output in due if os.path.lexists(output.path)]
         leftovers = sorted(set(earlier or ()) - {output.path for output in outputs})
-        objections = {x.path: self._objection(x) for x in due if x.path not in self._cleared}
         _refuse(
-            objections
-            | {
-                path: self._objection_to_removing(path, sources)
-                for path in leftovers
-                if path not in self._cleared
-            }
+            {x.path: self._objection(x) for x in due if x.path not in self._cleared}
+            | {x: self._objection_to_removing(x, sources) for x in leftovers if x not in self._cleared}
         )
         for folder in {self._real(output.path).parent for output in due}:
             _check_writable(folder)
@@ -117,7 +112,8 @@ class Outputs:
     @contextlib.contextmanager
     def write(self, output: Output, note: Any = None, *, durable: bool = True) -> Iterator[Path]:
         """Yields a path to write at. If the block succeeds, that file is recorded and becomes the output."""
-        if output.path not in self._cleared:  # something may have come there since the plan
+        replaces = os.path.lexists(output.path)
+        if replaces and output.path not in self._cleared:  # it has come since the plan
             _refuse({output.path: self._objection(output)})
         path = self._real(output.path)
         sources = {self.stamps.key(source, path.parent): self.stamps.of(source) for source in output.sources}
@@ -127,17 +123,16 @@ class Outputs:
             except UserError as error:
                 raise UserError(str(error).replace(str(temporary), str(output.path))) from error
             stamp = Stamp.of(temporary)
-            with contextlib.suppress(OSError):
-                shutil.copymode(path, temporary)
+            if replaces:
+                with contextlib.suppress(OSError):  # some disks have no permissions
+                    shutil.copymode(path, temporary)
             with self._lock:
                 while self._outdated:
                     if (outdated := self._outdated.pop()) != output.path:
                         outdated.unlink(missing_ok=True)
                 if self.command:
-                    entry = Entry(
-                        path.name, stamp, self.command, output.named, output.settings, sources, note
-                    )
-                    self._record(path.parent).add(entry)
+                    facts = (stamp, self.command, output.named, output.settings, sources, note)
+                    self._record(path.parent).add(Entry(path.name, *facts))
 
     def _objection(self, output: Output) -> str | None:
         if (objection := self._protection(output.path)) or self.overwrite or not os.path.lexists(output.path):

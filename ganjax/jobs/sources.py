@@ -21,16 +21,14 @@ class Stamps:
         self.of = functools.cache(_stamp)
         """Take a source's stamp before reading it, so that a change made meanwhile shows next time."""
         self.real_folder = functools.cache(lambda folder: Path(os.path.realpath(folder)))
+        self._route = functools.cache(lambda start, end: _route(start, self.real_folder(end)))
 
     def place(self, source: Source) -> str:
         return source if isinstance(source, str) else str(self.real_folder(source.parent) / source.name)
 
     def key(self, source: Source, folder: Path) -> str:
         """How the record in a real folder names the source."""
-        with contextlib.suppress(ValueError):  # on Windows no path leads to another drive
-            if isinstance(source, Path):
-                return os.path.relpath(self.place(source), folder)
-        return self.place(source)
+        return source if isinstance(source, str) else self._route(folder, source.parent) + source.name
 
     def holds(self, source: Source, stamp: Stamp) -> bool:
         return isinstance(source, str) or stamp.describes(source, self.of)
@@ -71,6 +69,11 @@ class Sources:
     @functools.cached_property
     def _contents(self) -> set[tuple[int, int]]:
         return {(stamp.size, stamp.checksum) for stamp in map(self.stamps.of, self.members) if stamp.size}
+
+
+def _route(start: Path, end: Path) -> str:
+    """What goes before a name in the folder `end`, as seen from `start`. No route leads to another drive."""
+    return (os.path.relpath(end, start) if start.drive == end.drive else str(end)) + os.sep
 
 
 def _stamp(source: Source) -> Stamp:

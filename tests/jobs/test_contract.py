@@ -12,8 +12,8 @@ from ganjax import cli
 from ganjax.gmvae.pose.simulation import simulate
 from ganjax.io import files, images, records, video
 from ganjax.jobs import Output, Outputs
-from tests.support import photo
-from tests.systems import RUNS
+from tests.support import logged, photo
+from tests.systems import RUNS, tiny
 
 # The line, with IN for its input; a file that it writes; and words that change every result.
 FOLDER_JOBS = {
@@ -234,6 +234,16 @@ def test_results_and_runs_inside_an_input_folder_are_not_inputs(name, run):
     assert contents(f"{folder}/first") == contents(f"{folder}/second")
 
 
+def test_a_run_inside_its_own_data_resumes_beside_results(run, monkeypatch):
+    for i in range(3):
+        images.write(f"data/{i}.png", images.Picture(np.roll(photo(32, 32), i, 0)))
+    monkeypatch.chdir("data")
+    ganjax.fit(tiny("esrgan", data="."), "runs/sr")
+    run("upscale . --model bicubic --out large")
+    ganjax.fit(tiny("esrgan", data=".", steps=3), "runs/sr")
+    assert logged(Path("runs/sr"))[-1]["step"] == 3
+
+
 def test_a_smaller_job_removes_the_rest_of_the_earlier_one(run):
     run(line("sample"))
     run("sample one/bigan --count 2 --seed 5 --out out")
@@ -311,6 +321,7 @@ def test_saving_a_model_spares_a_runs(tmp_path):
 
 def test_what_a_kill_left_is_cleared_away_later(run):
     stale, busy = (Path(f"out/.{digit * 12}.partial.png") for digit in "01")
+    Path("out").mkdir()
     for path in (stale, busy):
         files.write(path, b"half")
     os.utime(stale, (0, 0))
