@@ -89,7 +89,7 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
             own = importlib.import_module(f"ganjax.{kind}.model").CLASSES if kind in SYSTEMS else ()
             loaded = model_file.restore(arrays, metadata, (*own, *classes))
         else:
-            loaded = _from_pytorch(arrays, scale)
+            loaded = _from_pytorch(arrays, scale, classes)
     except UserError as error:
         raise UserError(f"{spec}: {error}") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -127,14 +127,14 @@ def files_of(specs: Iterable[str]) -> list[Path]:
     return [locate(spec) for spec in specs if spec != "bicubic"]
 
 
-def _from_pytorch(arrays: dict[str, np.ndarray], scale: int | None) -> Model:
+def _from_pytorch(arrays: dict[str, np.ndarray], scale: int | None, classes: Iterable[Any]) -> Model:
     if any(key.startswith(("kp_detector.", "he_estimator.")) for key in arrays):
         from ganjax.facevid import upstream
 
         return upstream.from_checkpoint(arrays)
     from ganjax.esrgan import layouts
 
-    return layouts.from_pytorch(arrays, scale)
+    return layouts.from_pytorch(arrays, scale, classes)
 
 
 def evaluate(model: Model, data: PathLike, **options: Any) -> dict[str, Any]:

@@ -58,7 +58,7 @@ def convert(state: dict[str, np.ndarray]) -> Params:
 
 def embed(params: Params, x: jax.Array) -> jax.Array:
     """The class token of each normalised RGB picture, of any size."""
-    n, side = len(x), SIZE // PATCH
+    n, side = x.shape[0], SIZE // PATCH
     x = jax.image.resize(x, (n, SIZE, SIZE, 3), "cubic")
     x = x.reshape(n, side, PATCH, side, PATCH * 3).swapaxes(2, 3).reshape(n, side * side, -1)
     x = _dense(params["patch"], x) + params["positions"]

@@ -13,6 +13,7 @@ import numpy as np
 from ganjax import backbones
 from ganjax.backbones import dinov2, inception
 from ganjax.io import files
+from ganjax.nn import compute
 from ganjax.types import Params, PathLike, UserError, require
 
 Name = Literal["inception", "dinov2"]
@@ -78,4 +79,5 @@ def _dinov2(params: Params, rgb: jax.Array) -> jax.Array:
 def _embed(
     function: Callable[[Params, jax.Array], jax.Array], params: Params, pictures: jax.Array
 ) -> jax.Array:
-    return function(params, jnp.broadcast_to(pictures / np.float32(255), (*pictures.shape[:3], 3)))
+    with compute.using(compute.Compute.choose("float32")):
+        return function(params, jnp.broadcast_to(pictures / np.float32(255), (*pictures.shape[:3], 3)))

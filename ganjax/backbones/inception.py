@@ -10,9 +10,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
+from ganjax.backbones import fast
 from ganjax.backbones.folding import fold_batch_norm
+from ganjax.nn.dispatch import replaceable
+from ganjax.nn.fast.convolution import direct
+from ganjax.nn.layers import conv
 from ganjax.types import Params
 
 SIZE = 299
@@ -40,22 +43,14 @@ def embed(params: Params, rgb: jax.Array, *, standard: bool) -> jax.Array:
         rows, columns = map(_legacy_bilinear, rgb.shape[1:3])
         x = jnp.einsum("ay,nyxc,bx->nabc", rows, rgb, columns, precision="highest") * (255 / 128) - 1
     else:
-        x = jax.image.resize(rgb, (len(rgb), SIZE, SIZE, 3), "linear") * 2 - 1
+        x = jax.image.resize(rgb, (rgb.shape[0], SIZE, SIZE, 3), "linear") * 2 - 1
 
-    def layer(x: jax.Array, name: str, stride: int = 1, padding: str = "SAME") -> jax.Array:
-        y = lax.conv_general_dilated(
-            x,
-            params[name]["kernel"],
-            (stride, stride),
-            padding,
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            precision="highest",
-        )
-        return nn.relu(y + params[name]["bias"])
+    def layer(x: jax.Array, name: str, stride: int = 1, padding: int | None = None) -> jax.Array:
+        return nn.relu(conv(x, **params[name], stride=stride, padding=padding, prefer=direct))
 
     def branch(x: jax.Array, name: str, depth: int, halve: bool = False) -> jax.Array:
         for i in range(1, depth + 1):
-            x = layer(x, f"{name}_{i}", 2, "VALID") if halve and i == depth else layer(x, f"{name}_{i}")
+            x = layer(x, f"{name}_{i}", 2, padding=0) if halve and i == depth else layer(x, f"{name}_{i}")
         return x
 
     def forked(x: jax.Array, name: str) -> list[jax.Array]:
@@ -66,21 +61,16 @@ def embed(params: Params, rgb: jax.Array, *, standard: bool) -> jax.Array:
         if maximum:
             pooled = layer(nn.max_pool(x, (3, 3), padding="SAME"), f"{at}.branch_pool")
         else:
-            # A 1x1 convolution commutes with averaging, and leaves far fewer channels to average.
-            last = params[f"{at}.branch_pool"]
-            narrow = jnp.matmul(x, last["kernel"][0, 0], precision="highest")
-            mean = nn.avg_pool(narrow, (3, 3), padding="SAME", count_include_pad=not standard)
-            pooled = nn.relu(mean + last["bias"])
+            pooled = nn.relu(pooled_conv(x, params[f"{at}.branch_pool"], not standard))
         return jnp.concatenate([layer(x, f"{at}.branch1x1"), *branches, pooled], -1)
 
     shrink = functools.partial(nn.max_pool, window_shape=(3, 3), strides=(2, 2))
-    # Two layers are padded and then trimmed: unpadded, JAX 0.10 runs them several times slower on a CPU.
-    x = layer(layer(x, "Conv2d_1a_3x3", 2, "VALID"), "Conv2d_2a_3x3")[:, 1:-1, 1:-1]
+    x = layer(layer(x, "Conv2d_1a_3x3", 2, padding=0), "Conv2d_2a_3x3", padding=0)
     x = shrink(layer(x, "Conv2d_2b_3x3"))
-    x = shrink(layer(layer(x, "Conv2d_3b_1x1"), "Conv2d_4a_3x3")[:, 1:-1, 1:-1])
+    x = shrink(layer(layer(x, "Conv2d_3b_1x1"), "Conv2d_4a_3x3", padding=0))
     for at in ("Mixed_5b", "Mixed_5c", "Mixed_5d"):
         x = join(x, at, branch(x, f"{at}.branch5x5", 2), branch(x, f"{at}.branch3x3dbl", 3))
-    halved = layer(x, "Mixed_6a.branch3x3", 2, "VALID"), branch(x, "Mixed_6a.branch3x3dbl", 3, halve=True)
+    halved = layer(x, "Mixed_6a.branch3x3", 2, padding=0), branch(x, "Mixed_6a.branch3x3dbl", 3, halve=True)
     x = jnp.concatenate([*halved, shrink(x)], -1)
     for at in ("Mixed_6b", "Mixed_6c", "Mixed_6d", "Mixed_6e"):
         x = join(x, at, branch(x, f"{at}.branch7x7", 3), branch(x, f"{at}.branch7x7dbl", 5))
@@ -91,6 +81,12 @@ def embed(params: Params, rgb: jax.Array, *, standard: bool) -> jax.Array:
         double = forked(branch(x, f"{at}.branch3x3dbl", 2), f"{at}.branch3x3dbl_3")
         x = join(x, at, *single, *double, maximum=standard and at == "Mixed_7c")
     return x.mean((1, 2))
+
+
+@replaceable(fast.narrowed_first)
+def pooled_conv(x: jax.Array, layer: Params, count_padding: bool) -> jax.Array:
+    """3x3 averages, and then a 1x1 convolution."""
+    return conv(nn.avg_pool(x, (3, 3), padding="SAME", count_include_pad=count_padding), **layer)
 
 
 def _legacy_bilinear(size: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The Sparse Transformer's causal attention patterns (Child et al., 2019), as plain matrix products.
+"""The Sparse Transformer's causal attention patterns (Child et al., 2019).
 
 With query place i, key place j and stride S, a query sees:
 
@@ -7,58 +7,41 @@ With query place i, key place j and stride S, a query sees:
     strided   j <= i, where S divides i - j
 """
 
-import functools
 from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.ad_checkpoint import checkpoint_name
+
+from ganjax.distaug import fast
+from ganjax.nn.dense import einsum
+from ganjax.nn.dispatch import replaceable
 
 Pattern = Literal["dense", "local", "strided"]
-KEPT = "kept"
-"""Marks the activations that are saved for the backward pass."""
 
 
+@replaceable(fast.chunked)
 def attend(q: jax.Array, k: jax.Array, v: jax.Array, pattern: Pattern, stride: int) -> jax.Array:
-    """Attention over (batch, length, heads, width) arrays whose length is a multiple of the stride."""
-    batch, length, heads, _ = v.shape
-    chunk = length if pattern == "dense" else stride
-    # Strided attention is dense attention down each column of the (rows, stride) grid.
-    axes = (0, 3, 2, 1, 4) if pattern == "strided" else (0, 3, 1, 2, 4)
-    q, k, v = (x.reshape(batch, -1, chunk, heads, x.shape[-1]).transpose(axes) for x in (q, k, v))
-    causal = np.tri(q.shape[3], dtype=bool)
-    if pattern != "local":
-        y = _softmax(jnp.where(causal, q @ k.mT, -jnp.inf), q.shape[-1]) @ v
-    else:
-        # A query sees its own chunk up to itself, and the rest of the chunk before. The two triangles fit in
-        # one square, so no part of the softmax is spent on masked scores.
-        first = (np.arange(q.shape[2]) == 0)[:, None, None]
-        earlier = jnp.where(first, -jnp.inf, q @ _previous(k).mT)
-        weights = _softmax(jnp.where(causal, q @ k.mT, earlier), q.shape[-1])
-        y = jnp.where(causal, weights, 0) @ v + jnp.where(causal, 0, weights) @ _previous(v)
-    return y.transpose(np.argsort(axes)).reshape(batch, length, heads, -1)
+    """`softmax(q k / sqrt(width)) v`, over the keys that a pattern lets each query see.
+
+    Args:
+        q, k, v: (batch, length, heads, width), with a length that is a multiple of the stride.
+        pattern: which keys a query sees.
+        stride: S.
+
+    Returns:
+        An array like `v`.
+    """
+    gap = jnp.arange(q.shape[1])[:, None] - jnp.arange(q.shape[1])
+    visible = (gap >= 0) & {"dense": True, "local": gap < stride, "strided": gap % stride == 0}[pattern]
+    weights = _softmax(einsum("nihc,njhc->nhij", q, k), visible, q.shape[-1])
+    return einsum("nhij,njhc->nihc", weights, v)
 
 
-def _previous(x: jax.Array) -> jax.Array:
-    return jnp.pad(x[:, :, :-1], ((0, 0), (0, 0), (1, 0), (0, 0), (0, 0)))
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _softmax(scores: jax.Array, width: int) -> jax.Array:
-    """Of scores scaled for queries of this width. Its gradient needs only the result."""
-    return jax.nn.softmax(scores.astype(jnp.float32) * width**-0.5).astype(scores.dtype)
-
-
-def _softmax_gradient(width: int, weights: jax.Array, dy: jax.Array) -> tuple[jax.Array]:
-    centred = dy - (dy * weights).sum(-1, keepdims=True, dtype=jnp.float32)
-    return ((weights * centred * width**-0.5).astype(dy.dtype),)
-
-
-_softmax.defvjp(
-    lambda scores, width: (checkpoint_name(_softmax(scores, width), KEPT),) * 2, _softmax_gradient
-)
+def _softmax(scores: jax.Array, visible: jax.Array, width: int) -> jax.Array:
+    scaled = jnp.where(visible, scores, -jnp.inf).astype(jnp.float32) * width**-0.5
+    return jax.nn.softmax(scaled).astype(scores.dtype)
 
 
 class Cache(NamedTuple):
@@ -93,5 +76,5 @@ class Cache(NamedTuple):
             for old, new in zip(self, (k, v), strict=True)
         )
         scores = (q[:, :, None] * keys[layer, group]).sum(-1)
-        weights = _softmax(jnp.where(np.arange(window) <= count, scores, -jnp.inf), width)
+        weights = _softmax(scores, count >= np.arange(window), width)
         return (weights[..., None] * values[layer, group]).sum(-2), Cache(keys, values)

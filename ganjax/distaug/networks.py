@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -16,8 +15,12 @@ from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
 from ganjax import config
-from ganjax.distaug.attention import KEPT, Cache, Pattern, attend
-from ganjax.nn import compute
+from ganjax.distaug import fast
+from ganjax.distaug.attention import Cache, Pattern, attend
+from ganjax.distaug.fast import KEPT
+from ganjax.nn.compute import cast
+from ganjax.nn.dense import product
+from ganjax.nn.dispatch import replaceable
 from ganjax.types import Params, require, require_fraction, require_positive
 
 LEVELS = 256
@@ -43,6 +46,14 @@ class Context(struct.PyTreeNode):
 
 
 class Transformer(nn.Module):
+    """A decoder-only transformer with sparse attention, whose first token tells it the augmentations.
+
+    Each layer is `x += attention(norm(x))` and then `x += mlp(norm(x))`.
+
+    References: Child et al., "Generating Long Sequences with Sparse Transformers", 2019; Jun et al.,
+    "Distribution Augmentation for Generative Modeling", 2020.
+    """
+
     width: int = 256
     depth: int = 32
     heads: int = 2
@@ -88,21 +99,17 @@ class Transformer(nn.Module):
             y = _mlp(block, x)
             return x + (y if seeds is None else _drop(y, seeds[1], self.dropout))
 
-        # The backward pass recomputes all but the products, and so moves half as much memory.
-        policy = None if self.remat else jax.checkpoint_policies.save_only_these_names(KEPT)
-        on_cpu = compute.current().platform == "cpu"
-
-        def cycle(x: jax.Array, inputs: tuple[list[Params], Any]) -> tuple[jax.Array, None]:
+        def cycle(x: jax.Array, inputs: tuple[list[Params], Any]) -> jax.Array:
             for i, (pattern, block) in enumerate(zip(self.cycle, inputs[0], strict=True)):
-                run = jax.checkpoint(functools.partial(layer, pattern), policy=policy, prevent_cse=on_cpu)
+                run = checkpointed(functools.partial(layer, pattern), self.remat)
                 x = run(x, block, None if inputs[1] is None else inputs[1][i])
-            return x, None
+            return x
 
         seeds = None
         if dropout_keys is not None and self.dropout:
             shape = (self._cycles, len(self.cycle), 2)
             seeds = jax.vmap(lambda key: jax.random.bits(key, shape), out_axes=-1)(dropout_keys)
-        x = _repeat(weights["blocks"], seeds, unroll=on_cpu and dropout_keys is not None)(cycle, x)
+        x = scanning((weights["blocks"], seeds), repeated=dropout_keys is not None)(cycle, x)
         return _logits(weights, x[:, :length])
 
     def generate(
@@ -118,17 +125,17 @@ class Transformer(nn.Module):
         _, k, v = self._project(jax.tree.map(lambda w: w[0], weights["blocks"][0]), first)
         empty = [Cache.empty(pattern, self._stride(context), length, cycles, k, v) for pattern in self.cycle]
 
-        layers = _repeat(np.arange(cycles), weights["blocks"], unroll=compute.current().platform == "cpu")
+        layers = scanning((np.arange(cycles), weights["blocks"]), repeated=True)
 
         def token(carry: tuple[jax.Array, list[Cache]], index: jax.Array) -> tuple[Any, Any]:
-            def cycle(carry: tuple[jax.Array, list[Cache]], inputs: Any) -> tuple[Any, None]:
+            def cycle(carry: tuple[jax.Array, list[Cache]], inputs: Any) -> Any:
                 (x, old), (layer, blocks), new = carry, inputs, []
                 for block, cache in zip(blocks, old, strict=True):
                     y, cache = cache.attend(layer, index, *self._project(block, x))
                     x = x + _merge(block, y)
                     x = x + _mlp(block, x)
                     new.append(cache)
-                return (x, new), None
+                return x, new
 
             (x, caches), place = carry, context.places[:, index]
             x = x + _position(weights["lookahead"], context.layout, place) if self.lookahead else x
@@ -192,48 +199,48 @@ class Transformer(nn.Module):
             "norm": self.param("norm", lambda _: norm()),
             "output": self.param("output", nn.initializers.zeros, (d, LEVELS)),  # so the first loss is 8 bits
         }
-        return jax.tree.map(lambda w: jnp.asarray(w, compute.current().dtype), weights)
+        return jax.tree.map(cast, weights)
 
 
-def _repeat(*stacks: Any, unroll: bool) -> Callable[[Callable, Any], Any]:
-    """A function that scans a body over these stacks, and returns its last carry.
+@replaceable(fast.keeping_products)
+def checkpointed(layer: Callable, remat: bool) -> Callable:
+    """The layer, which with `remat` recomputes its activations in the backward pass."""
+    return jax.checkpoint(layer) if remat else layer
 
-    A CPU's loop copies each slice, and all that it has saved for the gradient, at every turn. Unrolling
-    avoids both, and takes the slices here, outside any loop of the caller's.
+
+@replaceable(fast.unrolled)
+def scanning(stacks: Any, repeated: bool) -> Callable[[Callable, Any], Any]:
+    """A function that applies `carry = body(carry, slices)` along the stacks.
+
+    `repeated` says that it will run many times, as in training and sampling, and so repay a long compilation.
     """
-    if not unroll:
-        return lambda body, carry: lax.scan(body, carry, stacks)[0]
-    count = len(jax.tree.leaves(stacks)[0])
-    slices = [jax.tree.map(operator.itemgetter(i), stacks) for i in range(count)]
-    return lambda body, carry: functools.reduce(lambda c, inputs: body(c, inputs)[0], slices, carry)
+    return lambda body, carry: lax.scan(lambda c, slices: (body(c, slices), None), carry, stacks)[0]
 
 
 def _start(weights: Params, context: Context) -> jax.Array:
     """The first input, which alone carries the codes."""
     codes = {name: context.codes[name] for name, _ in context.layout.codes}
-    codes = codes or {"plain": jnp.zeros(len(context.places), jnp.int32)}
+    codes = codes or {"plain": jnp.zeros(context.places.shape[0], jnp.int32)}
     return functools.reduce(jnp.add, [weights["start"][name][code] for name, code in codes.items()])
 
 
 def _embed(weights: Params, layout: Layout, values: jax.Array, places: jax.Array) -> jax.Array:
-    return _rows(weights["value"], values) + _position(weights["position"], layout, places)
+    return lookup(weights["value"], values) + _position(weights["position"], layout, places)
 
 
 def _position(tables: Params, layout: Layout, places: jax.Array) -> jax.Array:
     row, column, channel = jnp.unravel_index(places, layout.shape)
-    return _rows(tables["row"], row) + _rows(tables["column"], column) + _rows(tables["channel"], channel)
+    return lookup(tables["row"], row) + lookup(tables["column"], column) + lookup(tables["channel"], channel)
 
 
-def _rows(table: jax.Array, indices: jax.Array) -> jax.Array:
-    """`table[indices]`. As a product, the gradient is summed in float32 and without contended writes."""
-    if table.dtype == jnp.float32 and compute.current().platform == "cpu":
-        return table[indices.astype(jnp.int32)]
-    return _product(jax.nn.one_hot(indices.astype(jnp.int32), len(table), dtype=table.dtype), table)
+@replaceable(fast.one_hot)
+def lookup(table: jax.Array, indices: jax.Array) -> jax.Array:
+    """The rows of an embedding table."""
+    return table[indices.astype(jnp.int32)]
 
 
 def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    flat = jnp.dot(x.reshape(-1, len(kernel)), kernel, precision=compute.exact(x))
-    return flat.reshape(*x.shape[:-1], -1)
+    return product(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1)
 
 
 def _dense(layer: Params, x: jax.Array) -> jax.Array:

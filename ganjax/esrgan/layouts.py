@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, get_args
 
+from ganjax import jobs
 from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.networks.generators import ARCHITECTURES, Architecture
 from ganjax.esrgan.networks.generators.architecture import Layout
@@ -85,4 +86,5 @@ def to_pytorch(model: Upscaler, layout: Layout = "basicsr") -> State:
 
 def save_for_pytorch(model: Upscaler, path: PathLike, layout: Layout = "basicsr") -> None:
     """Writes `to_pytorch`'s state dict as a safetensors file."""
-    tensors.write(path, to_pytorch(model, layout))
+    with jobs.reserve(path) as temporary:
+        tensors.write(temporary, to_pytorch(model, layout))

@@ -74,11 +74,8 @@ def check(model: Upscaler, *pages: Picture, kind: Kind | None = None) -> None:
             )
         elif not isinstance(model.generator, Bicubic):
             # A grey or RGB model can take any picture channel by channel.
-            outputs = getattr(model.generator, "out_channels", None) or model.channels
-            fits = model.channels == outputs in (1, 3) or model.channels in (
-                channels,
-                picture.colour.shape[-1],
-            )
+            takes_any = model.channels == model.out_channels in (1, 3)
+            fits = takes_any or model.channels in (channels, picture.colour.shape[-1])
             require(fits, f"it has {channels} channel(s), but the model is {model.summary}")
     require(
         sum(picture.pixels.nbytes for picture in pages) * model.scale**2 <= MAX_OUTPUT_BYTES,
@@ -115,8 +112,8 @@ class _Job:
         self.picture, colour, dtype = picture, _without_holes(picture), picture.pixels.dtype
         self.dtype = dtype if dtype in _UNSIGNED or dtype.kind == "f" else np.result_type(dtype, np.float32)
         height, width, channels = colour.shape
-        outputs = getattr(model.generator, "out_channels", None) if channels == model.channels else None
-        shape = (height * model.scale, width * model.scale, (outputs or channels) + picture.has_alpha)
+        outputs = model.out_channels if channels == model.channels else channels
+        shape = (height * model.scale, width * model.scale, outputs + picture.has_alpha)
         # A field is rounded only once its mean has been put right.
         self.large = np.empty(shape, np.result_type(self.dtype, np.float32) if self.stretched else self.dtype)
 
@@ -124,7 +121,7 @@ class _Job:
             scaling = _own_range(source) if self.stretched else Scaling((0,), (_white(source),))
             return Plane(source, target, model.scaling or scaling)
 
-        self.planes, target = [], self.large[..., : outputs or channels]
+        self.planes, target = [], self.large[..., :outputs]
         if is_bicubic:
             target[...] = bicubic(colour, *shape[:2])
         elif channels == model.channels and not (self.stretched and channels == target.shape[-1] == 3):

@@ -1,7 +1,6 @@
 """Checkpoints of the PyTorch port, zhanglonghao1992/One-Shot_Free-View_Neural_Talking_Head_Synthesis."""
 
 import re
-from collections.abc import Mapping
 
 import jax
 import numpy as np
@@ -12,8 +11,9 @@ from ganjax.facevid.networks.detectors import Canonical, Estimator
 from ganjax.facevid.networks.discriminator import Discriminator
 from ganjax.facevid.networks.generator import Generator
 from ganjax.facevid.networks.motion import DenseMotion
-from ganjax.types import Params, UserError, listing, require
-from ganjax.weights import flatten, unflatten
+from ganjax.types import Params, UserError, require
+from ganjax.weights import flatten, pytorch, unflatten
+from ganjax.weights.pytorch import State, count
 
 SIZE = 256
 NAMES = {"generator": "generator", "canonical": "kp_detector", "estimator": "he_estimator"}
@@ -76,13 +76,6 @@ _LAYERS = {
         (r"scale1/output", "discs.1.conv"),
     ],
 }
-_LEAVES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
-}
 _BUFFERS = r"(running_mean|running_var|num_batches_tracked|weight_u|weight_v|^down\.weight)$"
 
 
@@ -95,10 +88,10 @@ def key(network: str, path: str, *, spade: bool = False) -> str:
         layer = match.expand(theirs) if (match := re.fullmatch(ours, layer)) else layer
     if normalises:
         layer = re.sub(r"(conv|compress)(\d*)$", r"norm\2", layer.replace(".skip", ".conv4"))
-    return f"{layer}.{_LEAVES[leaf]}"
+    return str(pytorch.keys(f"{layer}/{leaf}", {}))
 
 
-def from_checkpoint(arrays: Mapping[str, np.ndarray]) -> Animator:
+def from_checkpoint(arrays: State) -> Animator:
     """The model in a `.pth.tar` file, with its discriminator and Adam's moments if it has them."""
     states = {ours: _below(arrays, theirs) for ours, theirs in NAMES.items()}
     missing = [NAMES[name] for name, state in states.items() if not state]
@@ -111,7 +104,7 @@ def from_checkpoint(arrays: Mapping[str, np.ndarray]) -> Animator:
     shapes, discriminator = model.shapes(), None
     if judge := _below(arrays, "discriminator"):
         width = len(judge["discs.1.down_blocks.0.conv.bias"])
-        discriminator = Discriminator(width, _count(judge, r"discs\.1\.down_blocks\.\d+\.conv\.bias"))
+        discriminator = Discriminator(width, count(judge, r"discs\.1\.down_blocks\.\d+\.conv\.bias"))
         example = jax.ShapeDtypeStruct((1, SIZE, SIZE, 3), "float32")
         shapes["discriminator"] = jax.eval_shape(discriminator.init, jax.random.key(0), example)
         states["discriminator"] = {k: v for k, v in judge.items() if k.startswith("discs.1.")}
@@ -119,8 +112,16 @@ def from_checkpoint(arrays: Mapping[str, np.ndarray]) -> Animator:
     found: Params = {}
     extras: Params = {}
     for name, state in states.items():
-        found[name], keys = _convert(name, state, shapes[name], spade)
-        if moments := _moments(_below(arrays, f"optimizer_{NAMES.get(name, name)}.state"), state, keys):
+        theirs = NAMES.get(name, name)
+        wanted = {collection: tree for collection, tree in shapes[name].items() if collection != "spectral"}
+        keys = {
+            path: key(name, path, spade=spade and name == "generator")
+            for tree in wanted.values()
+            for path in flatten(tree)
+        }
+        keys = {path: key + "_orig" * (f"{key}_orig" in state) for path, key in keys.items()}
+        found[name] = _convert(state, wanted, keys, f"its {theirs} is not one that ganjax knows")
+        if moments := _moments(_below(arrays, f"optimizer_{theirs}.state"), state, wanted["params"], keys):
             extras.setdefault("adam", {})[name] = moments
     if discriminator:
         extras["discriminator"] = found.pop("discriminator")
@@ -128,13 +129,9 @@ def from_checkpoint(arrays: Mapping[str, np.ndarray]) -> Animator:
     return model.replace(params=params, variables=found, extras=extras, discriminator=discriminator)
 
 
-def _below(arrays: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+def _below(arrays: State, name: str) -> dict[str, np.ndarray]:
     found = {k.removeprefix(f"{name}."): v for k, v in arrays.items() if k.startswith(f"{name}.")}
     return {k.removeprefix("module."): v for k, v in found.items()}
-
-
-def _count(state: Mapping[str, np.ndarray], pattern: str) -> int:
-    return sum(bool(re.fullmatch(pattern, name)) for name in state)
 
 
 def _networks(generator: Params, canonical: Params, estimator: Params) -> Networks:
@@ -142,23 +139,23 @@ def _networks(generator: Params, canonical: Params, estimator: Params) -> Networ
     channels = len(generator["resblocks_3d.3dr0.conv1.bias"])
     motion = DenseMotion(
         width=len(generator[f"{_HOURGLASS}.encoder.down_blocks.0.conv.bias"]) // 2,
-        levels=_count(generator, r".*encoder\.down_blocks\.\d+\.conv\.bias"),
+        levels=count(generator, r".*encoder\.down_blocks\.\d+\.conv\.bias"),
         squeeze=len(generator["dense_motion_network.compress.bias"]),
     )
     lift, beta = canonical["predictor.conv.weight"], "down.weight" not in canonical
     return Networks(
         Generator(
             width=len(generator["first.conv.bias"]),
-            levels=_count(generator, r"down_blocks\.\d+\.conv\.bias"),
+            levels=count(generator, r"down_blocks\.\d+\.conv\.bias"),
             channels=channels,
             depth=len(generator["second.bias"]) // channels,
-            blocks=_count(generator, r"resblocks_3d\.3dr\d+\.conv1\.bias"),
+            blocks=count(generator, r"resblocks_3d\.3dr\d+\.conv1\.bias"),
             decoder="spade" if "decoder.fc.bias" in generator else "plain",
             motion=motion,
         ),
         Canonical(
             width=len(canonical["predictor.down_blocks.down0.conv.bias"]) // 2,
-            levels=_count(canonical, r"predictor\.down_blocks\.down\d+\.conv\.bias"),
+            levels=count(canonical, r"predictor\.down_blocks\.down\d+\.conv\.bias"),
             depth=len(lift) // lift.shape[1],
             shrink=1 if beta else canonical["down.weight"].shape[-1] // 4 + 1,
         ),
@@ -167,46 +164,27 @@ def _networks(generator: Params, canonical: Params, estimator: Params) -> Networ
     )
 
 
-def _convert(network: str, state: Params, shapes: Params, spade: bool) -> tuple[Params, dict[str, str]]:
-    """A network's variables, and their key for each of our parameters."""
-    keys: dict[str, str] = {}
-    variables, faults = {}, []
-    for path, want in flatten({c: tree for c, tree in shapes.items() if c != "spectral"}).items():
-        collection, inner = path.split("/", 1)
-        name = key(network, inner, spade=spade and network == "generator")
-        name += "_orig" * (f"{name}_orig" in state)
-        if name not in state or _laid_out(state[name]).shape != want.shape:
-            faults.append(f"{name} is missing or has the wrong shape")
-            continue
-        variables[path] = _laid_out(state[name])
-        keys |= {inner: name} if collection == "params" else {}
+def _convert(state: State, shapes: Params, keys: dict[str, str], heading: str) -> Params:
+    """A network's variables, with the singular values that its spectral normalisation had reached."""
+    tensors = {name: t for name, t in state.items() if not re.search(r"(weight_[uv]|^down\.weight)$", name)}
+    variables, spectral = pytorch.to_variables(tensors, shapes, keys, heading), {}
+    for path, name in keys.items():
         if name.endswith("_orig"):
-            u, v = (_laid_out(state[name.removesuffix("orig") + letter]) for letter in "uv")
-            layer = "spectral/" + inner.removesuffix("kernel")
-            variables |= {
-                f"{layer}vector": u,
-                f"{layer}value": np.asarray(u @ state[name].reshape(len(u), -1) @ v),
-            }
-    used = set(keys.values())
-    faults += [f"{name} has no use" for name in state if name not in used and not re.search(_BUFFERS, name)]
-    require(
-        not faults, listing(f"its {NAMES.get(network, network)} is not one that ganjax knows", faults[:10])
-    )
-    return unflatten(variables), keys
+            u, v = (np.asarray(state[name.removesuffix("orig") + letter], np.float32) for letter in "uv")
+            layer, value = path.removesuffix("kernel"), u @ state[name].reshape(len(u), -1) @ v
+            spectral |= {f"{layer}vector": u, f"{layer}value": np.asarray(value)}
+    return variables | ({"spectral": unflatten(spectral)} if spectral else {})
 
 
-def _moments(adam: Params, state: Params, keys: Mapping[str, str]) -> Params:
+def _moments(adam: State, state: State, shapes: Params, keys: dict[str, str]) -> Params:
     """Adam's state, which numbers the parameters in the order of the state dict. Empty if any is missing."""
-    numbers = {name: i for i, name in enumerate(n for n in state if not re.search(_BUFFERS, n))}
-    if not all(f"{i}.exp_avg_sq" in adam for i in numbers.values()):
+    trained = [name for name in state if not re.search(_BUFFERS, name)]
+    if not all(f"{i}.exp_avg_sq" in adam for i in range(len(trained))):
         return {}
-    return {
-        ours: unflatten({path: _laid_out(adam[f"{numbers[name]}.{theirs}"]) for path, name in keys.items()})
-        for ours, theirs in (("mu", "exp_avg"), ("nu", "exp_avg_sq"))
-    }
-
-
-def _laid_out(tensor: np.ndarray) -> np.ndarray:
-    """(out, in, ...) as (..., in, out)."""
-    moved = tensor.transpose(*range(2, tensor.ndim), 1, 0) if tensor.ndim > 1 else tensor
-    return np.asarray(moved, np.float32)
+    moments: Params = {}
+    for ours, theirs in (("mu", "exp_avg"), ("nu", "exp_avg_sq")):
+        tensors = {name: adam[f"{i}.{theirs}"] for i, name in enumerate(trained)}
+        moments |= pytorch.to_variables(
+            tensors, {ours: shapes}, keys, "its optimizer does not fit its network"
+        )
+    return moments

@@ -25,7 +25,7 @@ class DenseEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        h = nn.relu(dense(3 * self.width // 2, kernel_init=_HE)(x.reshape(len(x), -1)))
+        h = nn.relu(dense(3 * self.width // 2, kernel_init=_HE)(x.reshape(x.shape[0], -1)))
         return nn.relu(dense(self.width, kernel_init=_HE)(h))
 
 
@@ -49,7 +49,7 @@ class ConvEncoder(nn.Module):
         h = nn.silu(Conv1d(self.width, size=1)(x))
         h = nn.silu(Conv1d(self.width, stride=2)(h))
         h = nn.silu(Conv1d(self.width, stride=2)(h))
-        return nn.silu(dense(2 * self.width)(h.reshape(len(h), -1)))
+        return nn.silu(dense(2 * self.width)(h.reshape(h.shape[0], -1)))
 
 
 class ConvDecoder(nn.Module):
@@ -62,8 +62,8 @@ class ConvDecoder(nn.Module):
         h = nn.silu(dense(2 * self.width)(z))
         h = nn.silu(dense(math.ceil(shape[0] / 4) * self.width)(h))
         for _ in range(2):
-            h = nn.silu(Conv1d(2 * self.width)(h.reshape(len(z), -1, self.width)))
-        return Conv1d(shape[1], size=1)(h.reshape(len(z), -1, self.width))[:, : shape[0]]
+            h = nn.silu(Conv1d(2 * self.width)(h.reshape(z.shape[0], -1, self.width)))
+        return Conv1d(shape[1], size=1)(h.reshape(z.shape[0], -1, self.width))[:, : shape[0]]
 
 
 class RecurrentEncoder(nn.Module):
@@ -120,7 +120,7 @@ class Likelihood(nn.Module):
             # The floor keeps a constant feature from being worth infinitely much.
             scale = 1.0 if self.spread is None else 0.05 + 0.95 * jnp.exp(self.spread)
             each = jnp.square((x - y) / scale) / 2 + jnp.log(scale * math.sqrt(2 * math.pi))
-        return each.reshape(len(x), -1).sum(1)
+        return each.reshape(x.shape[0], -1).sum(1)
 
     def expected(self, z: jax.Array) -> jax.Array:
         y = self.body(z, self.shape).astype(jnp.float32)

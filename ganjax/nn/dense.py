@@ -7,27 +7,24 @@ import jax
 import jax.numpy as jnp
 
 from ganjax.nn import compute
-
-
-def arithmetic() -> dict[str, Any]:
-    """The `dtype` and `precision` of a product."""
-    return {"dtype": compute.current().dtype, "precision": compute.exact(compute.current())}
+from ganjax.nn.layers import conv
 
 
 def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """`x @ kernel` at the current precision."""
-    how = arithmetic()
-    return jnp.matmul(x.astype(how["dtype"]), kernel.astype(how["dtype"]), precision=how["precision"])
+    return jnp.matmul(compute.cast(x), compute.cast(kernel), precision=compute.exact(compute.current()))
 
 
 def einsum(subscripts: str, *operands: jax.Array) -> jax.Array:
     """`jnp.einsum` at the current precision."""
-    return jnp.einsum(subscripts, *map(compute.cast, operands), precision=arithmetic()["precision"])
+    return jnp.einsum(subscripts, *map(compute.cast, operands), precision=compute.exact(compute.current()))
 
 
 def dense(features: int, **options: Any) -> nn.Dense:
     """Flax's dense layer at the current precision."""
-    return nn.Dense(features, **arithmetic(), **options)
+    return nn.Dense(
+        features, dtype=compute.current().dtype, precision=compute.exact(compute.current()), **options
+    )
 
 
 class TiedDense(nn.Module):
@@ -45,9 +42,12 @@ class TiedDense(nn.Module):
 
 
 class Conv1d(nn.Module):
-    """A convolution of (batch, time, features), padded with `size // 2` zeros at each end.
+    """`layers.conv` of (batch, time, features), with its kernel stored as a matrix over all taps.
 
-    It is written as one matrix product, whose gradient XLA computes far faster on a CPU.
+    Attributes:
+        features: the output's.
+        size: the kernel's. Each end is padded with `size // 2` zeros.
+        stride: the step along time.
     """
 
     features: int
@@ -56,9 +56,15 @@ class Conv1d(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        padded = jnp.pad(x, ((0, 0), (self.size // 2,) * 2, (0, 0)))
-        places = padded.shape[1] - self.size + 1
-        taps = [jax.lax.slice_in_dim(padded, i, i + places, self.stride, 1) for i in range(self.size)]
-        rows = jnp.concatenate(taps, -1)
-        y = dense(self.features, name="taps")(rows.reshape(-1, rows.shape[-1]))
-        return y.reshape(*rows.shape[:2], -1)
+        return _Taps(self.features, self.size, self.stride, name="taps")(x)
+
+
+class _Taps(Conv1d):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        matrix = self.param(
+            "kernel", nn.initializers.lecun_normal(), (self.size * x.shape[-1], self.features)
+        )
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        kernel = matrix.reshape(self.size, -1, self.features)
+        return conv(x, kernel, bias, stride=self.stride, padding=self.size // 2)

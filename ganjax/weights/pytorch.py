@@ -102,16 +102,14 @@ def to_variables(state: State, shapes: Params, key_map: KeyMap, heading: str) ->
         heading: begins the `UserError` that lists every missing, surplus and misshapen tensor.
 
     Returns:
-        The variables, in float32.
+        The variables, in float32, which may be views of the tensors.
     """
     state = {key: tensor for key, tensor in state.items() if not key.endswith("num_batches_tracked")}
     check_match(_expected(shapes, key_map), state, heading)
 
     def leaf(path: str, shape: tuple[int, ...]) -> np.ndarray:
-        found = [state[key] for key in keys(path, key_map).ravel()]
-        return np.array(list(map(from_torch, found)) if _is_kernel(path) else found, np.float32).reshape(
-            shape
-        )
+        found = [from_torch(state[k]) if _is_kernel(path) else state[k] for k in keys(path, key_map).ravel()]
+        return np.asarray(found[0] if len(found) == 1 else found, np.float32).reshape(shape)
 
     return {
         collection: unflatten({path: leaf(path, want.shape) for path, want in flatten(tree).items()})

@@ -1,11 +1,9 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import ganjax
 from ganjax.distaug import Augmentations, ImageModel
-from ganjax.distaug.attention import attend
 from ganjax.distaug.model import sequences
 from ganjax.distaug.networks import _drop
 from tests.distaug.support import noise, random_model
@@ -24,21 +22,6 @@ def inputs():
 def visible(pattern, length, stride):
     gap = np.arange(length)[:, None] - np.arange(length)
     return (gap >= 0) & {"dense": True, "local": gap < stride, "strided": gap % stride == 0}[pattern]
-
-
-@pytest.mark.parametrize("pattern", ["dense", "local", "strided"])
-def test_sparse_attention_equals_masked_dense_attention_with_its_gradients(pattern):
-    *inputs, dy = np.random.default_rng(0).normal(size=(4, 2, 12, 3, 5)).astype(np.float32)
-
-    def dense(q, k, v):
-        return jax.nn.dot_product_attention(q, k, v, mask=visible(pattern, 12, 4)[None, None])
-
-    def both_passes(function):
-        y, backward = jax.vjp(function, *inputs)
-        return jnp.stack([y, *backward(dy)])
-
-    got, want = jax.jit(lambda: [both_passes(f) for f in (lambda *x: attend(*x, pattern, 4), dense)])()
-    np.testing.assert_allclose(got, want, atol=1e-5)
 
 
 def test_the_network_matches_a_plain_pytorch_one(inputs):

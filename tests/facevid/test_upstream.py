@@ -117,8 +117,8 @@ def test_a_checkpoint_starts_training_and_says_what_is_fresh(checkpoint, tmp_pat
 @pytest.mark.parametrize(
     ("network", "change", "message"),
     [
-        ("kp_detector", "jacobian.weight", "jacobian.weight has no use"),
-        ("he_estimator", "fc_t.bias", "fc_t.bias is missing"),
+        ("kp_detector", "jacobian.weight", "surplus +jacobian.weight"),
+        ("he_estimator", "fc_t.bias", "misshapen +fc_t.bias"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_refused(checkpoint, network, change, message, tmp_path):

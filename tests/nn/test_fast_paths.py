@@ -5,6 +5,7 @@ The fused kernels need emulating, so `tests/esrgan/test_fused.py` has them.
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -15,11 +16,18 @@ import numpy as np
 import pytest
 
 import ganjax
+from ganjax.backbones import fast as backbones
+from ganjax.backbones import inception
+from ganjax.distaug import attention
+from ganjax.distaug import fast as distaug
+from ganjax.distaug import networks as transformer
 from ganjax.esrgan.networks.fast import dense_block, fused
 from ganjax.esrgan.networks.generators import rrdb
 from ganjax.facevid.networks import fast as facevid
-from ganjax.nn import compute, dispatch, layers
-from ganjax.nn.fast import convolution, loops, strided
+from ganjax.facevid.networks import generator, motion
+from ganjax.nn import compute, dispatch, layers, warp
+from ganjax.nn.fast import convolution, loops, recurrent, strided
+from ganjax.nn.recurrent import bigru
 
 
 class Case(NamedTuple):
@@ -48,6 +56,17 @@ def block(platform):
     return Case(dense_block.regrouped, run, ((2, 5, 3, 3), *kernels, *(k[-1:] for k in kernels)), platform)
 
 
+def gru(x, kernel, bias, projections, offsets):
+    ways = {
+        name: {"kernel": projections[i], "bias": offsets[i]} for i, name in enumerate(("forward", "backward"))
+    }
+    return bigru({"kernel": kernel, "bias": bias, **ways}, x, 2)
+
+
+def wave(x, phase):
+    return jnp.sin(x + phase)
+
+
 CASES = [
     *(conv(convolution.winograd_3x3, (2, *size, 64), (3, 3, 64, 32)) for size in [(1, 1), (7, 5)]),
     conv(convolution.winograd_3x3, (2, 4, 3, 4), (3, 3, 4, 6), upsample=3),
@@ -61,7 +80,7 @@ CASES = [
     *(conv(strided.halving, (2, 5, 6, 2), (5, 5, 2, n), order=1 + n // 9, stride=2) for n in (3, 9)),
     Case(strided.doubling, layers.conv_transpose, ((2, 5, 6, 2), (5, 5, 2, 3)), order=2),
     Case(strided.doubling, layers.conv_transpose, ((2, 5, 6, 2), (5, 5, 2, 3)), "gpu"),
-    Case(loops.unrolled, partial(layers.scan, lambda x, p: jnp.sin(x * p)), ((4,), (3, 4))),
+    Case(loops.unrolled, partial(layers.scan, wave), ((4,), (3, 4))),
     block("cpu"),
     block("gpu"),
     preferred(facevid.in_training, (1, 2, 1, 1, 2), (3, 3, 3, 2, 9), upsample=2),
@@ -69,6 +88,38 @@ CASES = [
     preferred(facevid.in_training, (2, 3, 4, 5, 2), (3, 3, 3, 2, 3), "gpu", upsample=2),
     preferred(facevid.in_training, (2, 5, 4, 2), (1, 1, 2, 3), "gpu", stride=2),
     preferred(facevid.in_inference, (1, 5, 4, 64), (7, 7, 64, 64), order=0),
+    Case(
+        facevid.separable,
+        partial(motion.shifted, axes=[warp.centres(n) for n in (2, 4, 3)]),
+        ((1, 2, 4, 3, 2), (2, 5, 3)),
+    ),
+    Case(facevid.computed_once, generator.shared, ((3,),)),
+    *(
+        Case(recurrent.hoisted, gru, ((3, 2, 2), (2, 4, 12), (2, 1, 12), (2, 2, 12), (2, 12)), platform)
+        for platform in ("cpu", "gpu")
+    ),
+    *(
+        Case(
+            distaug.chunked,
+            partial(attention.attend, pattern=pattern, stride=4),
+            ((2, 12, 3, 2), (2, 12, 3, 2), (2, 12, 3, 5)),
+        )
+        for pattern in ("dense", "local", "strided")
+    ),
+    Case(
+        distaug.keeping_products, lambda *inputs: transformer.checkpointed(wave, False)(*inputs), ((4,), (4,))
+    ),
+    Case(distaug.unrolled, lambda x, stack: transformer.scanning(stack, True)(wave, x), ((4,), (3, 4))),
+    Case(distaug.one_hot, partial(transformer.lookup, indices=np.uint8([[2, 0, 2]])), ((3, 4),), "gpu"),
+    *(
+        Case(
+            backbones.narrowed_first,
+            lambda x, k, b, c=counted: inception.pooled_conv(x, {"kernel": k, "bias": b}, c),
+            ((1, 4, 3, 5), (1, 1, 5, 2), (2,)),
+            order=0,
+        )
+        for counted in (False, True)
+    ),
 ]
 
 
@@ -120,7 +171,11 @@ def test_a_fast_path_computes_its_definition(case, monkeypatch):
 
 def test_every_fast_path_has_a_case():
     names = [found.name for found in pkgutil.walk_packages(ganjax.__path__, "ganjax.")]
-    modules = [importlib.import_module(name) for name in names if ".nn." in name or "networks" in name]
+    modules = [
+        importlib.import_module(name)
+        for name in names
+        if re.search(r"\.nn\.|networks|attention|backbones", name)
+    ]
     definitions = [
         v for module in modules for v in vars(module).values() if isinstance(v, dispatch.Replaceable)
     ]

@@ -54,7 +54,7 @@ class Estimator(nn.Module):
             return nn.Dense(features, precision="highest", kernel_init=nn.initializers.zeros, name=name)(x)
 
         angles = jnp.stack([degrees(head(name, BINS)) for name in ANGLES], -1)
-        expression = head("expression", 3 * geometry.keypoints).reshape(len(x), -1, 3)
+        expression = head("expression", 3 * geometry.keypoints).reshape(x.shape[0], -1, 3)
         return Pose(angles, head("translation", 3), expression)
 
 

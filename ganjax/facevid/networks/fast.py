@@ -1,4 +1,4 @@
-"""The fast paths of `layers.conv` that suit these networks, which have many layers, and volumes."""
+"""These networks' fast paths. Each computes what its plain definition does; see `ganjax.nn.dispatch`."""
 
 import functools
 
@@ -6,13 +6,31 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ganjax.nn.compute import Compute
+from ganjax.nn import warp
+from ganjax.nn.compute import Compute, exact
 from ganjax.nn.fast import convolution, winograd
 from ganjax.nn.primitives import ConvOptions, convolve, nearest
 
 
+def separable(how: Compute, volume: jax.Array, shifts: jax.Array, axes: list) -> jax.Array:
+    """`motion.shifted`. Trilinear sampling of a shifted grid is three small products, and gathers nothing."""
+    z, y, x = (
+        warp.interpolation(axis + shifts[..., 2 - i, None], len(axis)).astype(volume.dtype)
+        for i, axis in enumerate(axes)
+    )
+    volume = jnp.broadcast_to(volume, (len(shifts), *volume.shape[1:]))
+    moved = jnp.einsum("nkzd,ndhwc->nkzhwc", z, volume, precision=exact(volume))
+    moved = jnp.einsum("nkyh,nkzhwc->nkzywc", y, moved, precision=exact(volume))
+    return jnp.einsum("nkxw,nkzywc->nzyxkc", x, moved, precision=exact(volume))
+
+
+def computed_once(how: Compute, x: jax.Array) -> jax.Array:
+    """`generator.shared`. Without a barrier, XLA would compute `x` anew for each of its readers."""
+    return lax.optimization_barrier(x)
+
+
 def in_training(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
-    """The forms that have fast gradients."""
+    """The forms of `layers.conv` that suit many layers, and volumes, and have fast gradients."""
     return _choose(how, x, kernel, options, training=True)
 
 

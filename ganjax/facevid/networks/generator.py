@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from ganjax.facevid.geometry import Geometry
+from ganjax.facevid.networks import fast
 from ganjax.facevid.networks.blocks import Conv, Residual, down, fold, instance_norm, unfold, up
 from ganjax.facevid.networks.motion import DenseMotion, Flow
 from ganjax.nn import layers, warp
+from ganjax.nn.dispatch import replaceable
 from ganjax.types import require_choice, require_positive
 
 
@@ -21,6 +23,11 @@ class Appearance(NamedTuple):
 
 
 class Generator(nn.Module):
+    """Extracts a volume of features from the source, warps it by the keypoints' motion, and decodes it.
+
+    Reference: Wang et al., "One-Shot Free-View Neural Talking-Head Synthesis for Video Conferencing", 2021.
+    """
+
     width: int = 64
     levels: int = 2
     """How many times the picture is halved to make the volume."""
@@ -61,7 +68,7 @@ class Generator(nn.Module):
         self, appearance: Appearance, source: jax.Array, driving: jax.Array, geometry: Geometry
     ) -> tuple[jax.Array, Flow]:
         flow = self.motion(appearance.volume, source, driving, geometry)
-        volume, pixels = (jnp.broadcast_to(x, (len(driving), *x.shape[1:])) for x in appearance)
+        volume, pixels = (jnp.broadcast_to(x, (driving.shape[0], *x.shape[1:])) for x in appearance)
         painted = nn.sigmoid(
             self.decode(warp.grid_sample(volume, flow.places), flow.visible).astype(jnp.float32)
         )
@@ -77,8 +84,7 @@ class Generator(nn.Module):
     @nn.compact_name_scope
     def decode(self, volume: jax.Array, visible: jax.Array) -> jax.Array:
         width = self.width << self.levels
-        folded = jax.lax.optimization_barrier(fold(volume))  # or XLA warps anew for each reader
-        x = layers.leaky_relu(Conv(width, norm=True, name="flatten")(folded), 0.01)
+        x = layers.leaky_relu(Conv(width, norm=True, name="flatten")(shared(fold(volume))), 0.01)
         x = guide = Conv(width, 1, name="mix")(x) * visible
         if self.decoder == "plain":
             for i in range(self.blocks):
@@ -98,6 +104,12 @@ class Generator(nn.Module):
     @property
     def _outer_side(self) -> int:
         return self.side if self.decoder == "plain" else 3
+
+
+@replaceable(fast.computed_once)
+def shared(x: jax.Array) -> jax.Array:
+    """Marks a value that is costly to compute, and has several readers."""
+    return x
 
 
 class _Spade(nn.Module):

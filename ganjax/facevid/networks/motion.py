@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from ganjax.facevid.geometry import Geometry
+from ganjax.facevid.networks import fast
 from ganjax.facevid.networks.blocks import Conv, down, fold, up
-from ganjax.nn import compute, warp
+from ganjax.nn import warp
+from ganjax.nn.dispatch import replaceable
 
 VARIANCE = 0.01
 
@@ -36,7 +38,7 @@ class DenseMotion(nn.Module):
         shifts = jnp.pad(source - driving, ((0, 0), (1, 0), (0, 0)))
         features = nn.relu(Conv(self.squeeze, 1, norm=True, name="squeeze")(volume))
         heat = jnp.pad(_gaussians(driving, axes) - _gaussians(source, axes), [(0, 0)] * 4 + [(1, 0)])
-        x = jnp.concatenate([heat[..., None].astype(features.dtype), _shifted(features, shifts, axes)], -1)
+        x = jnp.concatenate([heat[..., None].astype(features.dtype), shifted(features, shifts, axes)], -1)
 
         skips = [x.reshape(*x.shape[:4], -1)]
         for i in range(self.levels):
@@ -60,16 +62,8 @@ def _gaussians(points: jax.Array, axes: list) -> jax.Array:
     return z[:, :, None, None] * y[:, None, :, None] * x[:, None, None]
 
 
-def _shifted(volume: jax.Array, shifts: jax.Array, axes: list) -> jax.Array:
-    """(batch, depth, height, width, shifts, channels): the volume as seen from each shift.
-
-    Trilinear sampling of a shifted grid separates into three small matrix products, with nothing to gather.
-    """
-    z, y, x = (
-        warp.interpolation(axis + shifts[..., 2 - i, None], len(axis)).astype(volume.dtype)
-        for i, axis in enumerate(axes)
-    )
-    volume = jnp.broadcast_to(volume, (len(shifts), *volume.shape[1:]))
-    moved = jnp.einsum("nkzd,ndhwc->nkzhwc", z, volume, precision=compute.exact(volume))
-    moved = jnp.einsum("nkyh,nkzhwc->nkzywc", y, moved, precision=compute.exact(volume))
-    return jnp.einsum("nkxw,nkzywc->nzyxkc", x, moved, precision=compute.exact(volume))
+@replaceable(fast.separable)
+def shifted(volume: jax.Array, shifts: jax.Array, axes: list) -> jax.Array:
+    """(batch, depth, height, width, shifts, channels): the volume as seen from each shift."""
+    volume = jnp.broadcast_to(volume, (shifts.shape[0], *volume.shape[1:]))
+    return warp.grid_sample(volume, shifts[:, None, None, None] + warp.grid(*axes)[..., None, :])
