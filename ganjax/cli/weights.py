@@ -48,7 +48,7 @@ def convert(
     alpha: float | None = None,
     scale: int | None = None,
 ) -> None:
-    """Writes a model as a .safetensors file.
+    """Writes a model as a .safetensors file, or an upscaler as an .onnx file.
 
     Args:
         model: Any MODEL.
@@ -61,7 +61,10 @@ def convert(
 
     (loaded,) = _load([model], out, scale)
     loaded = loaded if alpha is None else prepare(loaded, alpha)
-    if layout == "ganjax":
+    if out.suffix.lower() == ".onnx":
+        require(layout == "ganjax", "--layout is for .safetensors files")
+        print(f"{out}: ONNX Runtime agrees to {ganjax.esrgan.save_onnx(loaded, out):.1g}")
+    elif layout == "ganjax":
         loaded.save(out)
     else:
         ganjax.esrgan.save_for_pytorch(prepare(loaded), out, layout)

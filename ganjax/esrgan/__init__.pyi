@@ -1,5 +1,6 @@
 from .degradations import Degradation as Degradation
 from .evaluation import evaluate as evaluate
+from .exporting import save_onnx as save_onnx
 from .folders import upscale_files as upscale_files
 from .layouts import save_for_pytorch as save_for_pytorch
 from .method import GanPhase as GanPhase

@@ -1,5 +1,6 @@
 """Convolutions and pixel rearrangements, as plain definitions. Channels come last."""
 
+import functools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -142,11 +143,18 @@ def scan(layer: Callable[[PyTree, PyTree], PyTree], x: PyTree, stack: PyTree) ->
     return lax.scan(lambda x, params: (layer(x, params), None), x, stack)[0]
 
 
-def leaky_relu(x: jax.Array, slope: float | jax.Array = 0.2) -> jax.Array:
-    """Leaky ReLU, or PReLU if there is a slope for each channel. Its gradient at 0 is PyTorch's."""
+@jax.jit  # which makes it one named equation of a program, and so one operator of an ONNX file
+def prelu(x: jax.Array, slope: float | jax.Array) -> jax.Array:
+    """`x` where it is positive and `slope * x` elsewhere. Its gradient at 0 is PyTorch's."""
     return jnp.where(x > 0, x, x * jnp.asarray(slope, x.dtype))
 
 
+def leaky_relu(x: jax.Array, slope: float | jax.Array = 0.2) -> jax.Array:
+    """`prelu`, by default with ESRGAN's slope."""
+    return prelu(x, slope)
+
+
+@functools.partial(jax.jit, static_argnames="scale")
 def pixel_shuffle(x: jax.Array, scale: int) -> jax.Array:
     """Moves channel `c * scale**2 + dy * scale + dx` to offset (dy, dx) of channel c, as PyTorch does."""
     n, height, width, _ = x.shape
@@ -156,6 +164,8 @@ def pixel_shuffle(x: jax.Array, scale: int) -> jax.Array:
 
 def pixel_unshuffle(x: jax.Array, scale: int) -> jax.Array:
     """The inverse of `pixel_shuffle`."""
+    if scale == 1:
+        return x
     n, height, width, channels = x.shape
     x = x.reshape(n, height // scale, scale, width // scale, scale, channels).transpose(0, 1, 3, 5, 2, 4)
     return x.reshape(n, height // scale, width // scale, -1)

@@ -23,6 +23,7 @@ def grid(*axes: np.ndarray) -> np.ndarray:
     return np.stack(np.meshgrid(*axes, indexing="ij")[::-1], -1)
 
 
+@functools.partial(jax.jit, static_argnames="reflect")
 def grid_sample(x: jax.Array, places: jax.Array, *, reflect: bool = False) -> jax.Array:
     """The values of (batch, *sides, channels) at (batch, ..., len(sides)) places.
 

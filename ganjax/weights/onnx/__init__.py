@@ -1,0 +1,1 @@
+"""ONNX files from JAX functions of pictures. It needs the `onnx` extra."""
