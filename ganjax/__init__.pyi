@@ -9,4 +9,5 @@ from .catalog import fit as fit
 from .catalog import load as load
 from .catalog import recipe as recipe
 from .catalog import sample as sample
+from .comparison import compare as compare
 from .types import UserError as UserError

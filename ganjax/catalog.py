@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae", "facevid")
 """Packages that are imported when needed. Each has `recipes.RECIPES`, `model.CLASSES` and `evaluate`, and its
 name is its models' `kind` and part of its recipes' names."""
+BASELINES = ("bicubic", "lanczos")
 DEFAULT_UPSCALER = "compact-x4"
 BUILT_IN = {
     DEFAULT_UPSCALER: ("x4", "Clean photos; small", "Apache-2.0"),
@@ -74,14 +75,14 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
     """Opens a run folder, a model file, a PyTorch checkpoint, `hf://owner/repo/file` or a model's name.
 
     Args:
-        scale: the scale of `bicubic`, or of a PyTorch checkpoint that could be x2 or x3.
+        scale: the scale of `bicubic` or `lanczos`, or of a PyTorch checkpoint that could be x2 or x3.
         classes: your own classes and functions, if the model uses any. Nothing is ever imported for a file.
     """
     spec = os.fspath(model)
-    if spec == "bicubic":
+    if spec in BASELINES:
         from ganjax.esrgan.model import bicubic_model
 
-        return bicubic_model(4 if scale is None else scale)
+        return bicubic_model(4 if scale is None else scale, lanczos=spec == "lanczos")
     arrays, metadata = tensors.read(locate(spec))
     try:
         if model_file.METADATA_KEY in metadata:
@@ -124,7 +125,7 @@ def locate(spec: str) -> Path:
 
 def files_of(specs: Iterable[str]) -> list[Path]:
     """The files that hold these MODELs."""
-    return [locate(spec) for spec in specs if spec != "bicubic"]
+    return [locate(spec) for spec in specs if spec not in BASELINES]
 
 
 def _from_pytorch(arrays: dict[str, np.ndarray], scale: int | None, classes: Iterable[Any]) -> Model:
@@ -156,7 +157,12 @@ def _use(model: Model, verb: str, *args: Any, **options: Any) -> Any:
     function = getattr(system, verb, None)
     if function is None:
         raise UserError(f"ganjax cannot {verb} a {model.kind} model")
+    return function(model, *args, **options_for(function, model.kind, options))
+
+
+def options_for(function: Callable[..., Any], kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that are not None. One that a system's function lacks is refused."""
     options = {name: value for name, value in options.items() if value is not None}
     foreign = [name for name in options if name not in inspect.signature(function).parameters]
-    require(not foreign, f"a {model.kind} model has no use for {', '.join(foreign)}")
-    return function(model, *args, **options)
+    require(not foreign, f"a {kind} model has no use for {', '.join(foreign)}")
+    return options

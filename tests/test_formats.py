@@ -24,7 +24,7 @@ RELEASED = json.loads(RUNS.with_name("settings_v1.json").read_text())
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_version_1_run_of_any_recipe_has_todays_settings(name):
-    recipe = ganjax.recipe(name)
+    recipe = migrations.as_begun(RELEASED[name], ganjax.recipe(name))
     assert config.differences(migrations.from_version_1(RELEASED[name], recipe), recipe) == []
 
 

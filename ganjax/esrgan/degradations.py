@@ -1,18 +1,29 @@
-"""Real-ESRGAN's second-order degradations (Wang et al., 2021), on the device.
+"""Ways to make a small picture from a large one, on the device: as photos come, or as Real-ESRGAN does.
 
 Every example draws all its parameters afresh, sizes included, so no queue is needed to vary a batch.
 """
 
 import dataclasses
+import functools
+import itertools
 import math
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ganjax import config
 from ganjax.esrgan import filters, jpeg
+from ganjax.esrgan.model import brightening
+from ganjax.esrgan.pairs import Pair
+from ganjax.types import require
 
 Range = tuple[float, float]
+Name = Literal["clean", "photo", "real-esrgan"]
+_TILE, _MARGIN = 256, 16
+"""In small pixels, for whole pictures. Both are multiples of JPEG's blocks."""
 
 
 class _Dice:
@@ -36,6 +47,70 @@ class _Dice:
         return jax.random.normal(key, shape)
 
 
+def _check_ranges(settings: Any) -> None:
+    for name, value in vars(settings).items():
+        if name.endswith("_chance"):
+            require(0 <= value <= 1, f"{name} must be from 0 to 1, not {value}")
+        elif name.endswith("_odds"):
+            require(min(value) >= 0 < sum(value), f"{name} must not be negative, or all zero")
+        elif isinstance(value, tuple):
+            least, most = (1, 100) if name == "jpeg_quality" else (0, math.inf)
+            rising = least <= value[0] <= value[1] <= most
+            require(rising, f"{name} must be a rising range within {least} to {most}, not {value}")
+
+
+def _noise(dice: _Dice, x: jax.Array, ranges: "Round | Photo") -> jax.Array:
+    """Shot noise is drawn as a normal with the variance of a Poisson count of up to 256."""
+    grey, noise = dice.chance(ranges.grey_noise_chance), dice.normal(x.shape)
+    shot = jnp.sqrt(jnp.where(grey, x.mean(-1, keepdims=True), x) / 256) * dice.between(*ranges.shot_scale)
+    spread = jnp.where(dice.chance(ranges.gaussian_chance), dice.between(*ranges.noise_sigma) / 255, shot)
+    return spread * jnp.where(grey, noise[..., :1], noise)
+
+
+def _to_8_bits(x: jax.Array) -> jax.Array:
+    return jnp.round(jnp.clip(x, 0, 1) * 255) / 255
+
+
+@dataclasses.dataclass(frozen=True)
+class Photo:
+    """Pictures as they come: shrunk by any common filter, and most of them blurred, noisy or compressed."""
+
+    clean_chance: float = 0.15
+    """Of being shrunk and nothing else. The other chances hold for the rest."""
+    filter_odds: tuple[float, float, float, float, float, float] = (1, 2, 3, 3, 0.5, 0.5)
+    """Of box, bilinear, bicubic and Lanczos, then bilinear and bicubic without antialiasing, as in OpenCV."""
+    blur_chance: float = 0.4
+    blur_sigma: Range = (0.1, 0.7)
+    """In small pixels."""
+    noise_chance: float = 0.5
+    gaussian_chance: float = 0.6
+    """Otherwise the noise is shot noise."""
+    noise_sigma: Range = (1.0, 12.0)
+    """Out of 255."""
+    shot_scale: Range = (0.05, 1.0)
+    grey_noise_chance: float = 0.4
+    jpeg_chance: float = 0.8
+    jpeg_quality: Range = (40.0, 95.0)
+    if_unpaired: bool = config.free(False)
+    """Takes paired data and fields as they are, where they would otherwise be refused."""
+
+    def __post_init__(self) -> None:
+        _check_ranges(self)
+
+    def sharpened(self, batch: jax.Array) -> jax.Array:
+        return batch
+
+    def __call__(self, key: jax.Array, x: jax.Array, scale: int) -> jax.Array:
+        """One square picture in [0, 1], damaged, `scale` times smaller, and rounded to 8 bits."""
+        dice = _Dice(key)
+        damaged = ~dice.chance(self.clean_chance)
+        sigma = (damaged & dice.chance(self.blur_chance)) * dice.between(*self.blur_sigma)
+        x = jnp.clip(filters.shrink(x, scale, dice.choice(*self.filter_odds), sigma), 0, 1)
+        x = _to_8_bits(x + (damaged & dice.chance(self.noise_chance)) * _noise(dice, x, self))
+        compressed = jpeg.compress(x, dice.between(*self.jpeg_quality))
+        return _to_8_bits(jnp.where(damaged & dice.chance(self.jpeg_chance), compressed, x))
+
+
 @dataclasses.dataclass(frozen=True)
 class Round:
     """One round of blur, resize, noise and JPEG. The defaults are the first round's."""
@@ -54,6 +129,9 @@ class Round:
     grey_noise_chance: float = 0.4
     jpeg_quality: Range = (30.0, 95.0)
 
+    def __post_init__(self) -> None:
+        _check_ranges(self)
+
     def damage(
         self, dice: _Dice, x: jax.Array, side: jax.Array | int, base: int
     ) -> tuple[jax.Array, jax.Array]:
@@ -65,7 +143,7 @@ class Round:
         ]
         new = jnp.maximum(jnp.floor(base * factor), 1)
         x = filters.resize(x, side, new, math.ceil(base * max(high, 1)), dice.choice(1, 1, 1))
-        return jnp.clip(x + self._noise(dice, jnp.clip(x, 0, 1)), 0, 1), new
+        return jnp.clip(x + _noise(dice, jnp.clip(x, 0, 1), self), 0, 1), new
 
     def compress(self, dice: _Dice, x: jax.Array) -> jax.Array:
         return jpeg.compress(x, dice.between(*self.jpeg_quality))
@@ -82,16 +160,11 @@ class Round:
         ringing = filters.sinc(dice.between(jnp.where(radius < 6, np.pi / 3, np.pi / 5), np.pi))
         return filters.truncate(jnp.where(dice.chance(self.sinc_chance), ringing, smooth), radius)
 
-    def _noise(self, dice: _Dice, x: jax.Array) -> jax.Array:
-        """Shot noise is drawn as a normal with the variance of a Poisson count of up to 256."""
-        grey, noise = dice.chance(self.grey_noise_chance), dice.normal(x.shape)
-        shot = jnp.sqrt(jnp.where(grey, x.mean(-1, keepdims=True), x) / 256) * dice.between(*self.shot_scale)
-        spread = jnp.where(dice.chance(self.gaussian_chance), dice.between(*self.noise_sigma) / 255, shot)
-        return spread * jnp.where(grey, noise[..., :1], noise)
-
 
 @dataclasses.dataclass(frozen=True)
 class Degradation:
+    """Real-ESRGAN's second-order degradations (Wang et al., 2021)."""
+
     first: Round = Round()
     second: Round = Round(
         blur_chance=0.8,
@@ -120,4 +193,56 @@ class Degradation:
         x = filters.resize(x, side, small, small, dice.choice(1, 1, 1))
         x = filters.blur(x, jnp.where(dice.chance(self.final_sinc_chance), ringing, filters.IDENTITY))
         x = jnp.where(jpeg_first, x, self.second.compress(dice, x))
-        return jnp.round(jnp.clip(x, 0, 1) * 255) / 255
+        return _to_8_bits(x)
+
+
+Damage = Photo | Degradation
+CHOICES: dict[str, Damage | None] = {"clean": None, "photo": Photo(), "real-esrgan": Degradation()}
+
+
+def named(name: str) -> Damage | None:
+    require(name in CHOICES, f"degradation must be one of {', '.join(CHOICES)}, not {name!r}")
+    return CHOICES[name]
+
+
+def for_data(damage: Damage | None, *, unpaired_photos: bool) -> Damage | None:
+    """The degradation that applies to some data."""
+    fits = damage is None or unpaired_photos or getattr(damage, "if_unpaired", False)
+    require(fits, "degradations are made from photos, so they do not go with paired data or fields")
+    return damage if unpaired_photos else None
+
+
+def applied(damage: Damage | None, found: Sequence[Pair], seed: int = 0) -> list[Pair]:
+    """The pictures, with small partners that depend only on the seed and on each one's content."""
+    require(0 <= seed < 2**32, f"seed must be from 0 to {2**32 - 1}, not {seed}")
+    damage = for_data(damage, unpaired_photos=not any(pair.scale or pair.is_field for pair in found))
+    if damage is None:
+        return list(found)
+    return [
+        dataclasses.replace(pair, reduce=functools.partial(_whole, damage, (seed, pair.checksum)))
+        for pair in found
+    ]
+
+
+def _whole(damage: Damage, seeds: tuple[int, int], high: np.ndarray, scale: int) -> np.ndarray:
+    """A picture of any shape, as overlapping squares of one of a few sizes, since each size is compiled."""
+    height, width = (side // scale for side in high.shape[:2])
+    side = min(max(1 << (max(height, width) - 1).bit_length(), 64), _TILE)
+    margin = _MARGIN * (max(height, width) > side)
+    step, white = side - 2 * margin, np.iinfo(high.dtype).max / brightening(high)
+    pads = [(margin * scale, (margin + -length % step) * scale) for length in (height, width)]
+    padded, low = (
+        np.pad(high, (*pads, (0, 0)), "symmetric"),
+        np.empty((height, width, high.shape[2]), high.dtype),
+    )
+    for top, left in itertools.product(range(0, height, step), range(0, width, step)):
+        tile = padded[top * scale : (top + side) * scale, left * scale : (left + side) * scale]
+        small = np.asarray(_seeded(damage, np.array(seeds, np.uint32), np.float32(tile / white), scale))
+        target = low[top : top + step, left : left + step]
+        target[...] = np.rint(small[margin:, margin:][: len(target), : target.shape[1]] * white)
+    return low
+
+
+@functools.partial(jax.jit, static_argnums=(0, 3))
+def _seeded(damage: Damage, seeds: jax.Array, x: jax.Array, scale: int) -> jax.Array:
+    return damage(jax.random.fold_in(jax.random.key(seeds[0]), seeds[1]), x, scale)

@@ -1,18 +1,20 @@
 """Scores by the papers' protocol for photos, and in the data's units for fields."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ganjax.data import parts
-from ganjax.esrgan import pairs
+from ganjax.esrgan import degradations, pairs
 from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.pairs import Pair
-from ganjax.esrgan.upscaling import check, prepare, upscale_pictures
+from ganjax.esrgan.upscaling import prepare, upscale_pictures
 from ganjax.io.images import Picture
-from ganjax.metrics import fidelity
+from ganjax.metrics import fidelity, quality
 from ganjax.types import PathLike, listing, naming, require
+
+Row = dict[str, Any]
 
 
 def evaluate(
@@ -22,63 +24,124 @@ def evaluate(
     split: parts.Choice | None = None,
     low: PathLike | None = None,
     alpha: float | None = None,
+    metrics: Sequence[quality.Name] = (),
+    degradation: degradations.Name | degradations.Damage | None = None,
+    seed: int = 0,
 ) -> dict[str, Any]:
-    """The model's scores on a data set. `low` is a folder of small partners for its pictures."""
+    """The model's scores on a data set.
+
+    Args:
+        model: Any upscaler.
+        data: Large pictures, or pairs.
+        split: One part of the data. By default, one that the model was not trained on.
+        low: A folder of small partners for the data's pictures.
+        alpha: For a model with both generators, 0 is the PSNR one and 1 the GAN one.
+        metrics: More scores beside PSNR and SSIM, for photos.
+        degradation: How the small pictures are made, by name or with ranges of your own.
+        seed: With a picture's content, it decides the picture's degradation.
+    """
     model = prepare(model, alpha)
+    name, found = open_set(model, data, split=split, low=low, degradation=degradation, seed=seed)
+    return score(model, found, metrics) | {"split": name}
+
+
+def open_set(
+    model: Upscaler,
+    data: PathLike,
+    *,
+    split: parts.Choice | None = None,
+    low: PathLike | None = None,
+    degradation: degradations.Name | degradations.Damage | None = None,
+    seed: int = 0,
+) -> tuple[str, list[Pair]]:
+    """The part of the data to score the model on, and its name."""
+    damage = degradations.named(degradation) if isinstance(degradation, str) else degradation
     name, found = parts.scored(data, pairs.open(data, low=low, scale=model.scale), split, model.splits)
-    return score(model, list(found)) | {"split": name}
+    with naming(data):
+        return name, degradations.applied(damage, list(found), seed)
 
 
-def score(model: Upscaler, pairs: Sequence[Pair]) -> dict[str, Any]:
-    """`psnr` and `ssim`, with `scale` pixels cut from each border. Fields add figures for each channel."""
-    least = -(-fidelity.WINDOW // model.scale) * model.scale + 2 * model.scale
-    small = [pair.name for pair in pairs if min(pair.high.shape[:2]) < least]
-    require(
-        not small,
-        listing(f"scores at x{model.scale} need {least} pixels a side, but these are smaller", small),
-    )
-    scores = _score_fields(model, pairs) if pairs[0].is_field else _score_photos(model, pairs)
-    return {**scores, "count": len(pairs), "scale": model.scale}
+def score(model: Upscaler, found: Sequence[Pair], metrics: Sequence[quality.Name] = ()) -> dict[str, Any]:
+    """Means over the pictures. Fields add figures for each channel."""
+    scorer = Scorer(found, model.scale, metrics)
+    return scorer.mean([result.rows[0] for result in scorer.results([model])])
 
 
-def _outputs(model: Upscaler, pairs: Sequence[Pair]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """(output, truth) without the borders."""
-    inside = (slice(model.scale, -model.scale),) * 2
-    for pair in pairs:
-        low, high = pair.at(model.scale)
-        with naming(pair.name):
-            check(model, Picture(low))
-        yield upscale_pictures(model, [Picture(low)])[0].pixels[inside], high[inside]
+class Result(NamedTuple):
+    name: str
+    low: np.ndarray
+    truth: np.ndarray
+    outputs: list[np.ndarray]
+    rows: list[Row]
+    """Each model's scores."""
 
 
-def _score_photos(model: Upscaler, pairs: Sequence[Pair]) -> dict[str, Any]:
-    """Means of each picture's scores on luma."""
-    scores = []
-    for output, truth in _outputs(model, pairs):
-        a, b, peak = fidelity.luma(output), fidelity.luma(truth), np.iinfo(truth.dtype).max
-        scores.append((fidelity.psnr(np.mean((a - b) ** 2), peak), fidelity.ssim(a, b, peak)))
-    psnr, ssim = np.mean(scores, 0).tolist()
-    return {"psnr": psnr, "ssim": ssim}
+class Scorer:
+    """Scores models on one set. PSNR and SSIM leave out `scale` pixels at each border."""
+
+    def __init__(self, found: Sequence[Pair], scale: int, metrics: Sequence[quality.Name] = ()) -> None:
+        least = -(-fidelity.WINDOW // scale) * scale + 2 * scale
+        small = [pair.name for pair in found if min(pair.high.shape[:2]) < least]
+        require(
+            not small, listing(f"scores at x{scale} need {least} pixels a side, but these are smaller", small)
+        )
+        require(not (metrics and found[0].is_field), f"{', '.join(metrics)} can score photos, but not fields")
+        self._pairs, self._scale = found, scale
+        self._metrics = {name: quality.load(name) for name in metrics}
+        self._fields = _Fields(found) if found[0].is_field else None
+
+    def results(self, models: Sequence[Upscaler]) -> Iterator[Result]:
+        """One picture at a time, with the same input for every model."""
+        for pair in self._pairs:
+            low, truth = pair.at(self._scale)
+            with naming(pair.name):
+                outputs = [upscale_pictures(model, [Picture(low)])[0].pixels for model in models]
+                rows = [self._row(output, truth) for output in outputs]
+            yield Result(pair.name, low, truth, outputs, rows)
+
+    def mean(self, rows: Sequence[Row]) -> Row:
+        """One model's scores on the set, from those on its pictures."""
+        if self._fields:
+            scores = self._fields.pooled(rows)
+        else:
+            scores = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+        return scores | {"count": len(rows), "scale": self._scale}
+
+    def _row(self, output: np.ndarray, truth: np.ndarray) -> Row:
+        inside = (slice(self._scale, -self._scale),) * 2
+        if self._fields:
+            return self._fields.row(output[inside], truth[inside])
+        a, b, peak = fidelity.luma(output[inside]), fidelity.luma(truth[inside]), np.iinfo(truth.dtype).max
+        row = {"psnr": fidelity.psnr(np.mean((a - b) ** 2), peak), "ssim": fidelity.ssim(a, b, peak)}
+        return row | {name: metric(output, truth) for name, metric in self._metrics.items()}
 
 
-def _score_fields(model: Upscaler, pairs: Sequence[Pair]) -> dict[str, Any]:
+class _Fields:
     """Errors are pooled over all known pixels. A channel's peak is its range over the true fields."""
-    highs = np.fmax.reduce([np.fmax.reduce(pair.high, (0, 1)) for pair in pairs]).astype(np.float64)
-    ranges = highs - np.fmin.reduce([np.fmin.reduce(pair.high, (0, 1)) for pair in pairs])
-    peaks = np.where(ranges > 0, ranges, 1)
-    squares, counts, ssims = np.zeros_like(peaks), np.zeros_like(peaks), []
-    for output, truth in _outputs(model, pairs):
-        # SSIM takes values to start at zero.
-        a, b = (x.astype(np.float64) - (highs - ranges) for x in (output, truth))
-        squares += np.nansum((a - b) ** 2, (0, 1))
-        counts += (~np.isnan(a - b)).sum((0, 1))
-        ssims += [fidelity.ssim(a[..., c], b[..., c], peak) for c, peak in enumerate(peaks)]
-    require(counts.all(), "a channel has no known value to score")
-    psnrs = list(map(fidelity.psnr, squares / counts, peaks))
-    return {
-        "psnr": float(np.mean(psnrs)),
-        "ssim": None if np.isnan(ssims).all() else float(np.nanmean(ssims)),
-        "rmse": np.sqrt(squares / counts).tolist(),
-        "channel_psnr": psnrs,
-        "range": peaks.tolist(),
-    }
+
+    def __init__(self, found: Sequence[Pair]) -> None:
+        highs = np.fmax.reduce([np.fmax.reduce(pair.high, (0, 1)) for pair in found]).astype(np.float64)
+        self._lows = np.fmin.reduce([np.fmin.reduce(pair.high, (0, 1)) for pair in found])
+        self._peaks = np.where(highs > self._lows, highs - self._lows, 1)
+
+    def row(self, output: np.ndarray, truth: np.ndarray) -> Row:
+        a, b = (x.astype(np.float64) - self._lows for x in (output, truth))  # SSIM takes values from zero up
+        sums = {
+            "squares": np.nansum((a - b) ** 2, (0, 1)),
+            "counts": (~np.isnan(a - b)).sum((0, 1)),
+            "ssims": [fidelity.ssim(a[..., c], b[..., c], peak) for c, peak in enumerate(self._peaks)],
+        }
+        return sums | (self.pooled([sums]) if np.all(sums["counts"]) else {})
+
+    def pooled(self, rows: Sequence[Row]) -> Row:
+        squares, counts, ssims = (np.array([row[k] for row in rows]) for k in ("squares", "counts", "ssims"))
+        require(counts.any(0).all(), "a channel has no known value to score")
+        errors = squares.sum(0) / counts.sum(0)
+        psnrs = list(map(fidelity.psnr, errors, self._peaks))
+        return {
+            "psnr": float(np.mean(psnrs)),
+            "ssim": None if np.isnan(ssims).all() else float(np.nanmean(ssims)),
+            "rmse": np.sqrt(errors).tolist(),
+            "channel_psnr": psnrs,
+            "range": self._peaks.tolist(),
+        }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ganjax.esrgan.degradations import Degradation
+from ganjax.esrgan.degradations import Damage
 from ganjax.esrgan.model import Scaling, to_unit
 from ganjax.nn.layers import nearest
 from ganjax.nn.replicas import example_keys
@@ -35,7 +35,7 @@ def prepare(
     channels: int,
     scaling: Scaling | None,
     flips: bool,
-    degradation: Degradation | None,
+    degradation: Damage | None,
 ) -> Examples:
     """Trims the crops to fit the scale, augments them, and makes the small pictures if the data has none."""
     side = batch["high"].shape[1] // scale

@@ -58,6 +58,29 @@ def resize(
     return jnp.einsum("iy,yxc,jx->ijc", weights, x, weights, precision="highest")
 
 
+def shrink(x: jax.Array, scale: int, mode: jax.Array, sigma: jax.Array) -> jax.Array:
+    """A Gaussian blur of `sigma` small pixels, then a resize to a `scale`th.
+
+    Modes 0 to 3 are Pillow's box, bilinear, bicubic and Lanczos. 4 and 5 are bilinear and bicubic that alias.
+    """
+    places = jnp.arange(len(x))
+    near = places - ((places[: len(x) // scale, None] + 0.5) * scale - 0.5)
+    far = abs(near / scale)
+    lanczos = jnp.sinc(far) * jnp.sinc(far / 3) * (far < 3)
+    kernels = (
+        far < 0.5,
+        jnp.maximum(1 - far, 0),
+        cubic(far),
+        lanczos,
+        jnp.maximum(1 - abs(near), 0),
+        cubic(near),
+    )
+    resizing = jnp.stack(kernels)[mode]
+    blurring = jnp.exp(-(((places - places[:, None]) / jnp.maximum(sigma * scale, 1e-3)) ** 2) / 2)
+    weights = jnp.matmul(*(w / w.sum(1, keepdims=True) for w in (resizing, blurring)), precision="highest")
+    return jnp.einsum("iy,yxc,jx->ijc", weights, x, weights, precision="highest")
+
+
 def unsharp_mask(x: jax.Array, amount: float = 0.5, threshold: float = 10 / 255) -> jax.Array:
     """Sharpens a picture in [0, 1] wherever its detail exceeds the threshold."""
     profile = np.exp(-(np.arange(-25, 26) ** 2) / (2 * 8.0**2))

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from ganjax import config
+from ganjax.esrgan import degradations
 from ganjax.esrgan.crops import Crops
-from ganjax.esrgan.degradations import Degradation
 from ganjax.esrgan.examples import Examples, prepare
 from ganjax.esrgan.model import Scaling, Upscaler
 from ganjax.esrgan.networks.discriminators import VGGDiscriminator
@@ -54,8 +54,8 @@ class PixelPhase(GradientMethod):
     """None takes the architecture of the model that the stage starts from."""
     optimizer: Optimizer = Adam(2e-4)
     loss: Loss = config.choice(picture_loss(pixel=1.0), TERMS)
-    degradation: Degradation | None = None
-    """How small pictures are made from large ones. None for MATLAB's bicubic."""
+    degradation: degradations.Damage | None = config.choice(None, degradations.CHOICES)
+    """How small pictures are made from large ones. None, or `clean`, for MATLAB's bicubic."""
     flips: bool | None = None
     """Random flips and turns. None for photos only, since they falsify vector fields."""
     ema: float = 0.999
@@ -121,7 +121,7 @@ class PixelPhase(GradientMethod):
             channels=inputs.channels,
             scaling=inputs.scaling,
             flips=inputs.scaling is None if self.flips is None else self.flips,
-            degradation=self.degradation,
+            degradation=None if "low" in batch or inputs.scaling else self.degradation,
         )
 
     def _starting_model(self, key: jax.Array, data: Crops, start: Model | None) -> Upscaler:
@@ -155,8 +155,7 @@ class PixelPhase(GradientMethod):
             data.scale in (None, model.scale), f"the pairs are x{data.scale}, but the model is x{model.scale}"
         )
         require(data.size >= 4 * model.scale, f"crop must be at least {4 * model.scale} at x{model.scale}")
-        unfit = self.degradation and (data.scale or data.scaling)
-        require(not unfit, "degradations are made from photos, so they do not go with paired data or fields")
+        degradations.for_data(self.degradation, unpaired_photos=not (data.scale or data.scaling))
 
 
 @dataclasses.dataclass(frozen=True)

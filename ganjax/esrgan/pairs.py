@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,8 @@ class Pair:
     high: np.ndarray
     low: np.ndarray | None = None
     checksum: int = 0
+    reduce: Callable[[np.ndarray, int], np.ndarray] = shrink
+    """Makes a missing partner, at a scale. By default as MATLAB does."""
 
     @property
     def is_field(self) -> bool:
@@ -43,13 +45,13 @@ class Pair:
         return None if self.low is None else self.high.shape[0] // self.low.shape[0]
 
     def at(self, scale: int) -> tuple[np.ndarray, np.ndarray]:
-        """(low, high) at exactly this ratio. A missing partner is made as MATLAB makes it."""
+        """(low, high) at exactly this ratio."""
         require(
             self.scale in (None, scale), f"{self.name} is a x{self.scale} pair, but the model is x{scale}"
         )
         height, width = (side // scale * scale for side in self.high.shape[:2])
         high = self.high[:height, :width]
-        return shrink(high, scale) if self.low is None else self.low, high
+        return self.reduce(high, scale) if self.low is None else self.low, high
 
     def centre(self, side: int) -> "Pair":
         """The middle of the pair, at most `side` large pixels each way."""
@@ -63,7 +65,7 @@ class Pair:
         s = self.scale or 1
         low = None if self.low is None else self.low[top : top + height, left : left + width]
         high = self.high[top * s : (top + height) * s, left * s : (left + width) * s]
-        return Pair(self.name, high, low, self.checksum)
+        return Pair(self.name, high, low, self.checksum, self.reduce)
 
 
 def open(

@@ -1,7 +1,7 @@
 """ESRGAN's recipes. Published settings are BasicSR's and Real-ESRGAN's."""
 
 from ganjax.data.pictures import EMBEDDED
-from ganjax.esrgan.degradations import Degradation
+from ganjax.esrgan.degradations import Degradation, Photo
 from ganjax.esrgan.method import GanPhase, PixelPhase
 from ganjax.esrgan.networks.discriminators import UNetDiscriminator, VGGDiscriminator
 from ganjax.esrgan.networks.generators import RRDB, Compact
@@ -70,7 +70,6 @@ REAL = Recipe(
     task=SuperResolution(crop=256),
     batch_size=48,
     stages=(
-        # Held-out pictures are shrunk cleanly, so their PSNR cannot pick this stage's best.
         Stage("psnr", PixelPhase(RRDB(), Adam(2e-4, b2=0.99), degradation=Degradation()), steps=1_000_000),
         Stage(
             "gan",
@@ -98,7 +97,11 @@ FINETUNE = Recipe(
     stages=(
         Stage(
             "gan",
-            GanPhase(optimizer=Adam(5e-5, Halving((0.6, 0.8)), b2=0.99), discriminator_warmup=0.1),
+            GanPhase(
+                optimizer=Adam(5e-5, Halving((0.6, 0.8)), b2=0.99),
+                degradation=Photo(if_unpaired=True),  # on clean pictures, a model unlearns denoising
+                discriminator_warmup=0.1,
+            ),
             steps=20_000,
         ),
     ),

@@ -2,8 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Iterable, Sequence
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -11,17 +11,33 @@ from ganjax import config
 from ganjax.data import parts
 from ganjax.data.layout import Split
 from ganjax.data.source import digest
-from ganjax.esrgan import evaluation, pairs
+from ganjax.esrgan import comparison, degradations, evaluation, pairs
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.model import Upscaler, bicubic_model
 from ganjax.esrgan.pairs import Pair
 from ganjax.esrgan.upscaling import upscale_pictures
 from ganjax.io.images import Picture
-from ganjax.training import Splits
+from ganjax.metrics import quality
+from ganjax.training import Splits, Stage
 from ganjax.types import PathLike, listing, naming, require, require_positive
 from ganjax.viz import grids
+from ganjax.weights import Model
 
 log = logging.getLogger(__name__)
+
+
+class _Validation(list[Pair]):
+    """Held-out pictures, with the metrics that a stage scores them by."""
+
+    def __init__(self, found: Iterable[Pair], metrics: Sequence[quality.Name]) -> None:
+        super().__init__(found)
+        self.metrics = metrics
+
+
+@dataclasses.dataclass(frozen=True)
+class _StageSplits(Splits):
+    shown: Sequence[Pair] = ()
+    start: Model | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +50,8 @@ class SuperResolution:
     """Leaves out pictures that are smaller than the crop, where they would otherwise stop the run."""
     hold_out: int = 8
     """Without validation data, one picture in ten is held out, up to this many."""
+    metrics: tuple[quality.Name, ...] = config.free(())
+    """More scores at each evaluation, beside PSNR, SSIM and the one that picks a stage's best model."""
 
     def __post_init__(self) -> None:
         require_positive(self, "crop")
@@ -77,18 +95,38 @@ class SuperResolution:
             log.warning(listing(f"{heading}, and left out", small))
         return np.array(large)
 
-    def score(self, model: Upscaler, held_out: Sequence[Pair]) -> dict[str, Any]:
-        return evaluation.score(model, held_out)
+    def for_stage(self, data: Splits, stage: Stage, start: Model | None) -> Splits:
+        """A stage is judged on inputs that are degraded as its own are, and alike at every evaluation."""
+        best = (stage.best or "").lstrip("-")
+        metrics: list[Any] = [*self.metrics, *({best} & set(get_args(quality.Name)) - set(self.metrics))]
+        wanted = f"{'' if best == 'ms_ssim' else '-'}{best}"
+        require(
+            best not in metrics or stage.best == wanted, f"{stage.best} picks the worst; give --best={wanted}"
+        )
+        for name in metrics:
+            quality.load(name)  # refused now if it cannot be had, and not at the first evaluation
+        damage = getattr(stage.method, "degradation", None)
+        train = cast(Crops, data.train).pairs
+        damage = degradations.for_data(damage, unpaired_photos=not (train[0].scale or train[0].is_field))
 
-    def pictures(self, model: Upscaler, data: Splits) -> dict[str, np.ndarray]:
-        """Bicubic, the model and the truth, side by side."""
+        def degraded(found: Sequence[Pair]) -> list[Pair]:
+            return list(found) if found[0].scale else degradations.applied(damage, found)
+
+        held_out = data.held_out and _Validation(degraded(data.held_out), metrics)
+        shown = degraded([pair.centre(256) for pair in (data.held_out or train)[:4]])
+        return _StageSplits(data.train, data.fingerprint, held_out, data.record, shown, start)
+
+    def score(self, model: Upscaler, held_out: Sequence[Pair]) -> dict[str, Any]:
+        return evaluation.score(model, held_out, getattr(held_out, "metrics", self.metrics))
+
+    def pictures(self, model: Upscaler, data: Any) -> dict[str, np.ndarray]:
+        """Bicubic, the model that the stage started from if any, the model and the truth, side by side."""
+        models: dict[str, Any] = {"bicubic": bicubic_model(model.scale), "start": data.start, "model": model}
         rows = []
-        for pair in (data.held_out or cast(Crops, data.train).pairs)[:4]:
-            low, high = pair.centre(256).at(model.scale)
-            cells = [
-                upscale_pictures(m, [Picture(low)])[0].pixels for m in (bicubic_model(model.scale), model)
-            ]
-            rows += _visible([*cells, high])
+        for pair in data.shown:
+            low, high = pair.at(model.scale)
+            cells = [(name, upscale_pictures(m, [Picture(low)])[0].pixels) for name, m in models.items() if m]
+            rows += comparison.side_by_side([*cells, ("truth", high)])
         return {"comparison": grids.grid(rows)}
 
 
@@ -100,15 +138,3 @@ def _can_be_scored(pair: Pair) -> bool:
     """Whether its middle has room for borders and some known values."""
     middle = pair.centre(512).high
     return min(middle.shape[:2]) >= 48 and bool((np.isnan(middle).mean((0, 1)) < 0.5).all())
-
-
-def _visible(cells: list[np.ndarray]) -> list[list[np.ndarray]]:
-    """A row of uint8 pictures; for fields, one for each of the first channels, on the truth's scale."""
-    truth = cells[-1]
-    if truth.dtype.kind == "u":
-        return [[cell // (np.iinfo(cell.dtype).max // 255) for cell in cells]]
-    limits = np.fmin.reduce(truth, (0, 1)), np.fmax.reduce(truth, (0, 1))
-    return [
-        [grids.colour_map(x[..., c], limits[0][c], limits[1][c]) for x in cells]
-        for c in range(truth.shape[-1])[:3]
-    ]

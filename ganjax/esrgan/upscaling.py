@@ -15,7 +15,7 @@ from ganjax.esrgan.tiling import Plane
 from ganjax.io import images
 from ganjax.io.images import Picture
 from ganjax.nn import compute
-from ganjax.nn.resize import bicubic, fill_holes
+from ganjax.nn.resize import fill_holes
 from ganjax.types import require
 from ganjax.weights import Model
 
@@ -123,7 +123,7 @@ class _Job:
 
         self.planes, target = [], self.large[..., :outputs]
         if is_bicubic:
-            target[...] = bicubic(colour, *shape[:2])
+            target[...] = model.generator.on_host(colour)
         elif channels == model.channels and not (self.stretched and channels == target.shape[-1] == 3):
             self.planes = [plane(colour, target)]
         else:

@@ -8,6 +8,12 @@ from ganjax.training.gradient_method import GradientMethod
 from ganjax.training.recipe import Recipe
 
 
+def as_begun(stored: dict[str, Any], recipe: Recipe) -> Recipe:
+    """The recipe, without `esrgan-finetune`'s default degradation if the stored run has none."""
+    defaults = [name for name, s in config.settings(recipe).items() if getattr(s.value, "if_unpaired", False)]
+    return config.override(recipe, {name: None for name in defaults if stored.get(name) is None})
+
+
 def from_version_1(stored: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     """Version 1 had a field for each weight of a loss, and none for the terms that were always on."""
     former, settings = config.former_names(recipe), {}

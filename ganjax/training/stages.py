@@ -1,6 +1,7 @@
 """A whole run: check everything, then train each stage from the model of the one before."""
 
 import contextlib
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -8,10 +9,10 @@ import jax
 
 from ganjax.data.mixture import Mixture
 from ganjax.data.source import Source
-from ganjax.training import hosts, run_folder
+from ganjax.training import hosts, migrations, run_folder
 from ganjax.training.checkpoints import Checkpoints
 from ganjax.training.loop import StageRun
-from ganjax.training.recipe import Mixes, Recipe, Splits, Stage, UsesFrozen
+from ganjax.training.recipe import FollowsStages, Mixes, Recipe, Splits, Stage, UsesFrozen
 from ganjax.training.run_folder import INIT, MODEL, Record
 from ganjax.training.writers import FolderWriter, Writer
 from ganjax.types import PathLike, PyTree, UserError, memory_advice, require
@@ -41,6 +42,9 @@ def prepare(recipe: Recipe) -> tuple[Splits, dict[str, PyTree]]:
         fingerprint = " + ".join(part.fingerprint for part in parts.values())
         record = tuple(entry for part in parts.values() for entry in part.record)
         data = Splits(mixture, fingerprint, data.held_out, record)
+    if isinstance(task, FollowsStages):
+        for stage in stages:
+            task.for_stage(data, stage, None)
     return data, frozen
 
 
@@ -53,11 +57,14 @@ def run(recipe: Recipe, folder: Path, load: Loader, writers: Sequence[Writer] = 
 
     In a cluster, every process calls this with the same recipe and folder.
     """
-    stages = [stage for stage in recipe.stages if stage.steps]
     with contextlib.ExitStack() as stack:
         with hosts.in_step():
+            if run_folder.has_begun(folder):
+                stored = json.loads((folder / run_folder.CONFIG).read_bytes())
+                recipe = migrations.as_begun(stored["settings"], recipe)
             data, frozen = prepare(recipe)
             claim = stack.enter_context(run_folder.claim(folder)) if hosts.leads() else None
+        stages = [stage for stage in recipe.stages if stage.steps]
         record, model = _settle(recipe, data, folder, load)
         checkpoints = [
             stack.enter_context(contextlib.closing(Checkpoints(folder / stage.name / "checkpoints")))

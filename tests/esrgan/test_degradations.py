@@ -7,8 +7,12 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from ganjax.esrgan import Degradation, filters, jpeg
+import ganjax
+from ganjax import catalog
+from ganjax.esrgan import Degradation, degradations, filters, jpeg
+from ganjax.esrgan.degradations import Photo
 from ganjax.esrgan.networks.discriminators import UNetDiscriminator
+from ganjax.esrgan.pairs import Pair
 from ganjax.nn.resize import shrink
 from ganjax.training import Network
 from tests.support import photo
@@ -55,6 +59,52 @@ def test_degraded_pictures_vary_and_stay_aligned():
     assert min(
         shifts, key=lambda s: np.abs(np.roll(small.mean(0), s, (0, 1)) - clean)[2:-2, 2:-2].mean()
     ) == (0, 0)
+
+
+def pillow(pixels, size, name):
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling[name]))
+
+
+@pytest.mark.parametrize(("mode", "name"), list(enumerate(["BOX", "BILINEAR", "BICUBIC", "LANCZOS"])))
+def test_shrinking_matches_pillow_after_scipys_blur(mode, name):
+    shrunk = jax.jit(filters.shrink, static_argnums=1)
+    np.testing.assert_allclose(shrunk(X, 4, mode, 0.0)[..., 0], pillow(X[..., 0], (16, 16), name), atol=1e-5)
+    want = pillow(ndimage.gaussian_filter(X[..., 0], 2.0), (16, 16), name)
+    np.testing.assert_allclose(shrunk(X, 4, mode, 0.5)[4:-4, 4:-4, 0], want[4:-4, 4:-4], atol=1e-3)
+
+
+def test_a_share_of_photos_stays_clean_and_the_rest_vary():
+    damage = Photo(clean_chance=0.3, filter_odds=(0, 0, 0, 1, 0, 0), jpeg_chance=1.0)
+    small = jax.jit(jax.vmap(lambda key: damage(key, X, 2)))(jax.random.split(jax.random.key(0), 200))
+    errors = np.abs(np.asarray(small) * 255 - pillow(photo(64, 64), (32, 32), "LANCZOS")).mean((1, 2, 3))
+    assert np.mean(errors < 0.5) == pytest.approx(0.3, abs=0.08)
+    assert 2 * errors[errors > 0.5].min() < errors.max() < 15
+
+
+def test_whole_pictures_of_any_shape_are_degraded_without_seams_and_alike_each_time():
+    high = np.tile(photo(40, 300), (1, 2, 1))
+    lanczos = Photo(clean_chance=1.0, filter_odds=(0, 0, 0, 1, 0, 0))
+    ((low, _),) = (pair.at(2) for pair in degradations.applied(lanczos, [Pair("wide", high)]))
+    assert np.abs(low - pillow(high, (300, 20), "LANCZOS").astype(int))[3:-3, 3:-3].max() <= 1
+
+    def lows(seed, *checksums):
+        found = [Pair("a", photo(), None, checksum) for checksum in checksums]
+        return [pair.at(4)[0].tobytes() for pair in degradations.applied(Photo(), found, seed)]
+
+    assert lows(0, 1, 2) == lows(0, 2, 1)[::-1]
+    assert len({*lows(0, 1, 2), *lows(1, 1)}) == 3
+
+
+@pytest.mark.parametrize("name", catalog.recipes(["esrgan"]))
+def test_every_recipe_takes_a_degradation_by_name_with_its_ranges(name):
+    def chosen(**settings):
+        return {stage.method.degradation for stage in ganjax.recipe(name, **settings).stages}
+
+    assert chosen(degradation="clean") == {None}
+    assert chosen(degradation="real-esrgan") == {Degradation()}
+    assert chosen(degradation="photo", jpeg_quality=(60, 90)) == {Photo(jpeg_quality=(60, 90))}
+    with pytest.raises(ganjax.UserError, match="jpeg_quality must be a rising range within 1 to 100"):
+        chosen(degradation="photo", jpeg_quality=(0, 90))
 
 
 def test_spectral_norm_finds_the_largest_singular_value():
