@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ganjax.io.threads import prefetch as prefetch
+from ganjax.io.threads import prefetch
 from ganjax.types import Batch
 
 

@@ -19,7 +19,8 @@ import numpy as np
 from clu import metrics
 from tqdm.auto import tqdm
 
-from ganjax.data.source import batch_at, prefetch
+from ganjax.data.source import batch_at
+from ganjax.io.threads import prefetch
 from ganjax.nn import compute
 from ganjax.training import hosts, interrupts
 from ganjax.training.checkpoints import Checkpoints

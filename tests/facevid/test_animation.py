@@ -14,7 +14,7 @@ from ganjax.data import clips
 from ganjax.facevid import Geometry, Pose, Transfer, animate, animate_file, track
 from ganjax.io import images, video
 from tests.facevid.support import SIZE, random_model
-from tests.io.test_video import frames_of
+from tests.io.video.support import frames_of
 from tests.support import photo
 
 MODEL, RNG = random_model(), np.random.default_rng(0)

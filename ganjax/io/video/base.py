@@ -84,4 +84,5 @@ class Video(Protocol):
 
 
 def any_transparent(frames: Frames) -> bool:
-    return any(frame[..., 3].min() < np.iinfo(frame.dtype).max for frame in frames)
+    """Judged at 8 bits, since full opacity in 10 or 12 does not come to 65,535."""
+    return any(frame[..., 3].min() >> 8 * (frame.itemsize - 1) < 255 for frame in frames)

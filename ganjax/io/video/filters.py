@@ -17,11 +17,11 @@ LIMITED, FULL, LEFT = 1, 2, 1
 # Without the last two flags, chroma is repeated and not interpolated, and a network sharpens the blocks.
 _ACCURATE = "flags=bicubic+accurate_rnd+full_chroma_int"
 _PACKED = {3: "rgb24", 4: "rgba", 6: "rgb48le", 8: "rgba64le"}  # by bytes to a pixel
-_PALETTE = ("palettegen=stats_mode=single", "paletteuse=new=1:dither=bayer:bayer_scale=5")
+_USE_PALETTE = "paletteuse=new=1:dither=bayer:bayer_scale=5"  # an ordered dither does not shimmer
 
 
 class Chain:
-    """Filters in a row, for frames like a given one."""
+    """Filters in a row, for frames like a given one. With `palette`, each then gets its own 256 colours."""
 
     def __init__(self, like: Any, filters: Iterable[str], palette: bool = False) -> None:
         self._graph, self._count = av.filter.Graph(), itertools.count()
@@ -29,11 +29,11 @@ class Chain:
             f"buffer=video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/25"
             f":colorspace={like.colorspace}:range={like.color_range}"
         )
-        row = [source, *filters, *(("split", _PALETTE[1]) if palette else ()), "buffersink"]
+        row = [source, *filters, *(("split", _USE_PALETTE) if palette else ()), "buffersink"]
         nodes = [self._graph.add(*text.split("=", 1)) for text in row]
         self._graph.link_nodes(*nodes)
         if palette:
-            colours = self._graph.add(*_PALETTE[0].split("=", 1))
+            colours = self._graph.add("palettegen", "stats_mode=single")
             nodes[-3].link_to(colours, 1, 0)
             colours.link_to(nodes[-2], 0, 1)
         self._graph.configure()
@@ -56,9 +56,8 @@ class ToArrays:
         self.has_alpha = first.format.has_palette or any(part.is_alpha for part in parts)
         deep = max(part.bits for part in parts) > 8
         packed = _PACKED[(3 + self.has_alpha) * (1 + deep)]
-        planar = (
-            "gbrap" if self.has_alpha else "gbrp"
-        ) + "16le" * deep  # by way of which it is twice as fast
+        # By way of planar RGB, the same result takes half the time.
+        planar = ("gbrap" if self.has_alpha else "gbrp") + "16le" * deep
         resize = f"scale={first.width}:{first.height}:{_ACCURATE}"
         self._filters = [resize, f"format={planar}", "scale", f"format={packed}"]
         top, bottom, left, right = struct.unpack("<4I", cropping) if cropping else (0, 0, 0, 0)

@@ -35,16 +35,7 @@ def index(path: Path, stream: int, decode: Decode) -> Index:
     """Lists the frames: from MP4's and Matroska's time stamps if they can be, or else by decoding."""
     with demuxing.open(path) as container:
         source = container.streams[stream]
-        rows = [
-            (
-                p.pts,
-                p.is_keyframe,
-                p.is_discard,
-                ((p.dts or 0) if p.pts is None else p.pts, p.pos or -1, p.size),
-            )
-            for p in container.demux(source)
-            if p.size
-        ]
+        rows = [(p.pts, p.is_keyframe, p.is_discard, _place(p)) for p in container.demux(source) if p.size]
         stamps, is_key, hidden, places = zip(*rows, strict=True)
         stamps_suffice = (
             container.format.name.startswith(("mov", "matroska"))
@@ -89,10 +80,16 @@ def find(path: Path, stream: Any, index: Index, wanted: range, decode: Decode) -
     return found
 
 
+def _place(packet: Any) -> tuple[int, int, int]:
+    return (packet.dts or 0) if packet.pts is None else packet.pts, packet.pos or -1, packet.size
+
+
 def _seek(stream: Any, stamp: int, position: int, size: int) -> Iterator[Any]:
     """The packets from the one at this position on, or none if a seek misses it."""
     if position < 0:
         return
+    if demuxing.is_broadcast(stream.container):  # with no index, a seek lands late
+        stamp -= round(1 / stream.time_base)
     try:
         stream.container.seek(stamp, stream=stream)
     except av.FFmpegError:
