@@ -31,7 +31,7 @@ def cluster(
     """Sorts the frames of pose tracks into behaviour clusters, and prints the files that it wrote.
 
     Args:
-        tracks: DeepLabCut or SLEAP files (CSV or HDF5), NumPy arrays, or folders of them.
+        tracks: DeepLabCut, SLEAP or NWB files, tables, NumPy arrays, or folders of them.
         out: The folder for each recording's clusters and embeddings, the model, summary.csv and report.html.
         fps: The frames a second, for recordings whose rate the metadata does not give.
         metadata: A CSV file with the column file, and any of fps, group and animal.

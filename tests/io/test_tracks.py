@@ -79,6 +79,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read, form):
         (TABLE.replace("tail", "nose"), "two columns for x of nose"),
         (TABLE + "900000000,1,2,1,3,4,1", "over the limit"),
         ("track,frame_idx,a.x,a.y\n,0,1,2\n,0,3,4\n", "no track names"),
+        ("track,frame_idx,a.x,a.y\nm,1,1,2\nm,2,3,4\nTotal,3,4,6\n", "last row is a spreadsheet's Total"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_cause(read, text, message):

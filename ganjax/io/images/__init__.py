@@ -56,7 +56,7 @@ def read_pages(path: PathLike, *, location: bool = False) -> list[Picture]:
         raise UserError(f"{path}: too large: the limit is {MAX_PIXELS:,} pixels") from error
     except Exception as error:  # decoders report damage with every type of error
         raise UserError(f"{path}: {getattr(error, 'strerror', None) or str(error).strip()}") from error
-    if location:
+    if location or not any(page.metadata.position or page.metadata.geotiff for page in pages):
         return pages
     return [dataclasses.replace(page, metadata=page.metadata.without_location()) for page in pages]
 

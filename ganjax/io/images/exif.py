@@ -20,6 +20,11 @@ from ganjax.io.images.metadata import Metadata, resolution
 _ADOBE_RGB = (0.3127, 0.329, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06)
 _LONGEST = 4000  # characters in a name or notice; a JPEG has 64 kB for all of EXIF
 _DIRECTORIES = (IFD.Exif, IFD.GPSInfo, IFD.Interop)
+_WANTED = frozenset(
+    {IFD.Exif, IFD.GPSInfo, Base.Orientation, Base.XResolution, Base.YResolution, Base.ResolutionUnit}
+    | {Base.WhitePoint, Base.PrimaryChromaticities, Base.Gamma, Base.Artist, Base.Copyright}
+    | {Base.DateTime, Base.DateTimeOriginal, Base.OffsetTimeOriginal}
+)
 _INCHES = {2: 1, 3: 1 / 2.54}
 _DATE = re.compile(
     r"(\d{4})[-:]?(\d\d)[-:]?(\d\d)(?:[T ](\d\d):?(\d\d):?(\d\d)?(?:\.\d+)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII
@@ -35,7 +40,8 @@ def load(fill: Callable[[Image.Exif], Image.Exif | None]) -> dict[int, Any]:
     tags, exif = {}, Image.Exif()
     with contextlib.suppress(Exception):
         exif = fill(exif) or exif
-    for tag in {*exif, *_DIRECTORIES}:
+    present = _WANTED.intersection(exif)
+    for tag in (present | {IFD.Interop}) if IFD.Exif in present else present:
         with contextlib.suppress(Exception):
             tags[tag] = exif.get_ifd(tag) if tag in _DIRECTORIES else exif[tag]
     return {**tags.get(IFD.Exif, {}), **tags}
@@ -43,6 +49,8 @@ def load(fill: Callable[[Image.Exif], Image.Exif | None]) -> dict[int, Any]:
 
 def read(tags: Mapping[int, Any], xmp: Any = None, iptc: Mapping[Any, Any] | None = None) -> Metadata:
     """Each item from EXIF's tags, or else from XMP, or else from IPTC."""
+    if not (tags or xmp or iptc):
+        return Metadata()
     named, iptc = _properties(xmp), iptc or {}
     x, y = (next(iter(_numbers(tags.get(tag))), None) for tag in (Base.XResolution, Base.YResolution))
     colours = _numbers(tags.get(Base.WhitePoint)) + _numbers(tags.get(Base.PrimaryChromaticities))

@@ -94,6 +94,8 @@ def straight_alpha(pixels: np.ndarray) -> np.ndarray:
 
 def upright(picture: Picture, orientation: int | None) -> Picture:
     """Applies an EXIF orientation."""
+    if orientation in (None, 1):
+        return picture
     pixels, metadata = picture.pixels, picture.metadata
     if orientation in (5, 6, 7, 8):
         pixels, metadata = pixels.swapaxes(0, 1), metadata.transposed()

@@ -60,9 +60,10 @@ def describe(image: ImageFile, pixels: np.ndarray) -> Picture:
     with contextlib.suppress(Exception):  # as with EXIF, damage here must not cost the picture
         iptc = IptcImagePlugin.getiptcinfo(image)
     metadata = exif.read(tags, image.info.get("xmp"), iptc)
-    metadata = dataclasses.replace(metadata, resolution=_stated_resolution(image, metadata))
-    profile = None if image.mode == "CMYK" else image.info.get("icc_profile")
-    picture = dataclasses.replace(from_array(pixels), profile=profile, metadata=metadata)
+    if (stated := _stated_resolution(image, metadata)) != metadata.resolution:
+        metadata = dataclasses.replace(metadata, resolution=stated)
+    plain, profile = from_array(pixels), None if image.mode == "CMYK" else image.info.get("icc_profile")
+    picture = Picture(plain.pixels, plain.has_alpha, profile, metadata)
     return upright(picture, tags.get(Base.Orientation))
 
 

@@ -37,9 +37,11 @@ def read(path: Path) -> Picture:
     elif "srgb" in info:
         found["code_points"] = SRGB
     found |= {"artist": info.get("Author"), "copyright": info.get("Copyright")}
-    found |= {} if picture.metadata.date else _creation_time(info.get("Creation Time", ""))
-    stated = {name: value for name, value in found.items() if value}
-    return dataclasses.replace(picture, metadata=dataclasses.replace(picture.metadata, **stated))
+    if "Creation Time" in info and not picture.metadata.date:
+        found |= _creation_time(info["Creation Time"])
+    if stated := {name: value for name, value in found.items() if value}:
+        return dataclasses.replace(picture, metadata=dataclasses.replace(picture.metadata, **stated))
+    return picture
 
 
 def _leading_chunks(file: Any) -> Iterator[tuple[bytes, bytes]]:

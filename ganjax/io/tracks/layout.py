@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -59,7 +60,7 @@ def key(name: str) -> str:
     >>> key("Left Ear") == key("left_ear")
     True
     """
-    return re.sub(r"[\W_]", "", name.casefold()) or name
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
 def check_size(frames: int, points: int) -> None:

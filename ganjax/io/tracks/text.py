@@ -6,6 +6,7 @@ import functools
 import itertools
 import operator
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,6 +32,7 @@ _NAMED = re.compile(rf"(.+?)[._ ]({'|'.join(_COORDINATES)})", re.IGNORECASE)
 _FRAME, _ANIMAL = ("frameidx", "frame", "frames", "frameindex"), ("track", "animal", "individual")
 _PART, _VIDEO = ("node", "nodename", "bodypart", "keypoint"), ("videopath", "videoidx", "video")
 _NO_NAME = {*delimited.MISSING, "nan"}
+_TOTALS = ("total", "sum", "mean", "average")
 _SLOT = re.compile(r"(inst\d+)[._ ].+|(.+)[._ ]track[._ ]score", re.IGNORECASE)
 _Table = tuple[list[Column], np.ndarray, np.ndarray, list[str]]
 """The columns, and each row's frame, values and track."""
@@ -98,6 +100,8 @@ def _with_one_header(header: Row, rows: Iterator[Row]) -> Tracks:
         frames, values, (videos, *found) = _body(
             rows, names, numbers, place(*_FRAME), [place(*_VIDEO), *texts]
         )
+        for last in (column[-1] for column in found):
+            require(key(last) not in _TOTALS, f"its last row is a spreadsheet's {last}; remove it")
         check_one_video(set(videos) - {""})
         return frames, values, found
 
@@ -112,7 +116,9 @@ def _with_one_header(header: Row, rows: Iterator[Row]) -> Tracks:
     found = {i: m for i, name in enumerate(names) if (m := _NAMED.fullmatch(name))}
     placed = {m[1] for m in found.values() if m[2].lower() in "xy"}
     columns = {i: Column("", m[1], m[2]) for i, m in found.items() if m[1] in placed}
-    slots = list(dict.fromkeys(m[1] or m[2] for name in names if (m := _SLOT.fullmatch(name))))
+    slots = list(
+        dict.fromkeys((m[1] or "").lower() or m[2] for name in names if (m := _SLOT.fullmatch(name)))
+    )
     if slots:
         frames, values, held = body(list(columns), *(place(key(f"{slot}.track")) for slot in slots))
         return from_columns(*_slots_as_poses(list(columns.values()), frames, values, slots, held), length)
@@ -145,7 +151,7 @@ def _slots_as_poses(
     """From a row for each frame. `inst0` is whichever animal came first, and `inst0.track` says which."""
     inner: dict[Column, dict[int, int]] = collections.defaultdict(dict)
     for i, column in enumerate(columns):
-        owners = [s for s, slot in enumerate(slots) if re.match(rf"{re.escape(slot)}[._ ].", column.part)]
+        owners = [s for s, slot in enumerate(slots) if re.match(rf"(?i){re.escape(slot)}[._ ].", column.part)]
         require(owners, f"its column {column.part}.{column.coordinate} is none of {', '.join(slots)}")
         s = max(owners, key=lambda s: len(slots[s]))
         inner[column._replace(part=column.part[len(slots[s]) + 1 :])][s] = i
@@ -153,7 +159,7 @@ def _slots_as_poses(
     long = np.full((len(slots), len(frames), len(inner)), np.nan, np.float32)
     for c, sources in enumerate(inner.values()):
         long[list(sources), :, c] = values[:, list(sources.values())].T
-    names = ["" if re.fullmatch(r"(?i)inst\d+", slot) else slot for slot in slots]
+    names = ["" if re.fullmatch(r"inst\d+", slot) else slot for slot in slots]
     tracks = [track or name for name, own in zip(names, held, strict=True) for track in own]
     return list(inner), np.tile(frames, len(slots)), long.reshape(len(tracks), -1), tracks
 
@@ -185,7 +191,7 @@ def _body(
 
 @functools.lru_cache(4096)  # which also stores each name once
 def _name(cell: str) -> str:
-    name = cell.strip()
+    name = unicodedata.normalize("NFC", cell.strip())
     return "" if name.lower() in _NO_NAME else name
 
 
