@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Annotated, Literal
 
 import tyro
 
@@ -15,6 +16,8 @@ def upscale(
     alpha: float | None = None,
     scale: int | None = None,
     tile: int | None = None,
+    kind: Annotated[Literal["photo", "field"] | None, tyro.conf.arg(name="as")] = None,
+    keep_location: bool = False,
     outscale: float | None = None,
     width: int | None = None,
     height: int | None = None,
@@ -34,6 +37,8 @@ def upscale(
         alpha: For a model with both generators: 0 is the smooth PSNR one, 1 the sharp GAN one (the default).
         scale: The scale of bicubic, or of a PyTorch checkpoint that could be x2 or x3.
         tile: The largest side that the network sees at once. By default it fits the device's memory.
+        kind: Whether pictures are photos or fields of measurements. By default their type and range tell.
+        keep_location: Copies a picture's GPS position, or a GeoTIFF's map coordinates, into its result.
         outscale: The result's size over the input's, if not the model's scale. The result is resized.
         width: The result's width in pixels. It keeps the input's proportions.
         height: Likewise. With both, the result fits within them.

@@ -24,6 +24,8 @@ class Options:
     """The largest side that the network sees at once."""
     kind: upscaling.Kind | None = None
     """Whether the pictures are photos or fields of measurements. None judges each."""
+    keep_location: bool = False
+    """Whether a picture's GPS position, or a GeoTIFF's map coordinates, go into its result."""
     outscale: float | None = None
     """The result's size over the input's, in place of the model's scale."""
     width: int | None = None
@@ -85,11 +87,8 @@ def enlarge(
     model: Upscaler, pictures: Sequence[Picture], options: Options, multiple: int = 1
 ) -> list[Picture]:
     """The network's results, resized if the options ask for that."""
-    most = upscaling.MAX_OUTPUT_BYTES
-    require(
-        all(options.result_bytes(picture, model.scale) <= most for picture in pictures),
-        f"too large: the result would pass the limit of {most >> 30} GiB",
-    )
+    for picture in pictures:
+        upscaling.check_result(options.result_bytes(picture, model.scale))
     return [
         _resized(large, *options.size(*small.pixels.shape[:2], model.scale, multiple))  # type: ignore[call-arg]
         for small, large in zip(

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from ganjax.types import UserError
 class _Item(NamedTuple):
     source: Path
     output: Output
-    picture: Picture
+    pages: list[Picture]
 
 
 def choose(job: Job, source: Path, png: Output, options: Options) -> Output:
@@ -35,7 +35,7 @@ def choose(job: Job, source: Path, png: Output, options: Options) -> Output:
     if current := next(filter(job.outputs.current, present), None):
         return current
     with contextlib.suppress(UserError):  # it is reported in its turn
-        return _as(png, images.suffix_for(images.read(source))) if present else png
+        return _as(png, images.suffix_for(*_read(source, options))) if present else png
     return png
 
 
@@ -43,33 +43,43 @@ def upscale(job: Job, model: Upscaler, outputs: dict[Path, Output], options: Opt
     """Writes each source's output. It yields once for each that has been read."""
 
     def read(source: Path) -> _Item:
-        picture, output = images.read(source), outputs[source]
+        pages, output = _read(source, options), outputs[source]
         if not output.named and options.extension not in images.WRITABLE:
-            output = _as(output, images.suffix_for(picture))
-        upscaling.check(model, picture)
-        height, width = picture.pixels.shape[:2]
+            output = _as(output, images.suffix_for(*pages))
+        upscaling.check(model, *pages, kind=options.kind)
+        height, width = pages[0].pixels.shape[:2]
         factor = max(options.size(height, width, model.scale)) / max(height, width)
-        images.check_format(output.path, picture, scale=factor)
-        return _Item(source, output, picture)
+        images.check_format(output.path, *pages, scale=factor)
+        item = _Item(source, output, pages)
+        upscaling.check_result(size(item))
+        return item
+
+    def size(item: _Item) -> int:
+        return sum(options.result_bytes(page, model.scale) for page in item.pages)
+
+    def enlarge_together(items: Sequence[_Item]) -> list[_Item]:
+        large = iter(enlarge(model, [page for item in items for page in item.pages], options))
+        return [item._replace(pages=[next(large) for _ in item.pages]) for item in items]
 
     def enlarge_all(items: list[_Item]) -> list[_Item]:
-        pairs = job.attempt_together(
-            lambda some: enlarge(model, [item.picture for item in some], options), items, lambda x: x.source
-        )
-        return [item._replace(picture=large) for item, large in pairs]
+        return [large for _, large in job.attempt_together(enlarge_together, items, lambda x: x.source)]
 
     def write(item: _Item) -> None:
         with job.outputs.write(item.output, durable=False) as path:
-            images.write(path, item.picture, quality=options.quality)
+            images.write(path, *item.pages, quality=options.quality)
         job.done(item.source, item.output.path)
 
     def write_all(items: list[_Item]) -> list[None]:
         return list(prefetch(lambda item: job.attempt(item.source, write, item), items, len(items), THREADS))
 
     found = prefetch(lambda source: job.attempt(source, read, source), outputs, 4, min(THREADS, 4))
-    grouped = groups(filter(None, found), GROUP_BYTES, lambda x: options.result_bytes(x.picture, model.scale))
+    grouped = groups(filter(None, found), GROUP_BYTES, size)
     for written in prefetch(write_all, map(enlarge_all, grouped), ahead=1):
         yield from written
+
+
+def _read(source: Path, options: Options) -> list[Picture]:
+    return images.read_pages(source, location=options.keep_location)
 
 
 def _as(output: Output, suffix: str) -> Output:

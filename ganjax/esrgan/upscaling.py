@@ -77,8 +77,13 @@ def check(model: Upscaler, *pages: Picture, kind: Kind | None = None) -> None:
             takes_any = model.channels == model.out_channels in (1, 3)
             fits = takes_any or model.channels in (channels, picture.colour.shape[-1])
             require(fits, f"it has {channels} channel(s), but the model is {model.summary}")
+    check_result(sum(picture.pixels.nbytes for picture in pages) * model.scale**2)
+
+
+def check_result(size: int) -> None:
+    """Refuses a result of more bytes than the limit."""
     require(
-        sum(picture.pixels.nbytes for picture in pages) * model.scale**2 <= MAX_OUTPUT_BYTES,
+        size <= MAX_OUTPUT_BYTES,
         f"too large: the result would pass the limit of {MAX_OUTPUT_BYTES >> 30} GiB",
     )
 

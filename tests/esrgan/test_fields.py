@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import tifffile
 from scipy import ndimage
 
 import ganjax
+from ganjax import cli
 from ganjax.esrgan import Compact, upscale
 from ganjax.esrgan.model import Scaling
 from tests.support import photo, random_model
@@ -55,3 +57,21 @@ def test_a_model_of_fields_takes_integers_unless_they_look_like_a_photo():
     with pytest.raises(ganjax.UserError, match="--as field"):
         upscale(model, photo())
     assert upscale(model, photo(), kind="field").shape == (80, 96, 3)
+
+
+def test_the_command_keeps_pages_and_takes_the_kind_and_the_place(shipped, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pages = np.moveaxis(np.uint8(SMOOTH / 10 + 100), -1, 0)
+    tifffile.imwrite("stack.tif", pages, photometric="minisblack", resolution=(100, 100))
+    tifffile.imwrite("map.tif", pages[0], extratags=[(33550, "d", 3, (30, 30, 0))])
+    assert not cli.main(
+        ["upscale", "stack.tif", "map.tif", "--out", "fields", "--as", "field", "--keep-location"]
+    )
+    with tifffile.TiffFile("fields/stack.tif") as file:
+        np.testing.assert_array_equal(file.asarray(), [upscale(shipped, x, kind="field") for x in pages])
+        assert file.pages[0].resolution == (400, 400)
+    with tifffile.TiffFile("fields/map.tif") as file:
+        assert file.pages[0].tags.valueof(33550) == (7.5, 7.5, 0)
+    assert cli.main(["upscale", "stack.tif", "--out", "stack.png"]) == 2
+    assert not cli.main(["upscale", "map.tif", "--out", "plain"])
+    assert (tmp_path / "plain/map.png").exists()
