@@ -3,48 +3,36 @@
 import contextlib
 import dataclasses
 import json
-import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from ganjax import config
-from ganjax.io import files
+from ganjax.io import claims, files
 from ganjax.training import digests, migrations
 from ganjax.training.recipe import Recipe, Splits
 from ganjax.types import UserError, listing, require
 
 FORMAT_VERSION = 2
 CONFIG, MODEL, INIT = "config.json", "model.safetensors", "init.safetensors"
-LEASE_SECONDS = 10.0
-log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def claim(folder: Path) -> Iterator[filelock.SoftFileLease]:
-    """Holds the folder for this process. A claim that stops being renewed lapses, wherever it was made."""
-    lease = filelock.SoftFileLease(folder / ".claim", lease_duration=LEASE_SECONDS, heartbeat_interval=1)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        foreign = not (folder / CONFIG).exists() and any(
-            p.name[0] != "." and p.suffix not in (".log", ".out") for p in folder.iterdir()
-        )
-        require(not foreign, f"{folder} holds other files and is not a run folder; choose a new or empty one")
+def claim(folder: Path) -> Iterator[Callable[[], bool]]:
+    """Holds a new folder or a run's for this process, and yields what says whether it still does."""
+    with contextlib.ExitStack() as stack:
         try:
-            lease.acquire(timeout=0.5)
-        except filelock.Timeout:
-            log.info("%s is claimed; waiting to see whether its owner is alive", folder)
-            lease.acquire(timeout=LEASE_SECONDS + 2)
-    except filelock.Timeout:
-        raise UserError(f"another process is training in {folder}") from None
-    except OSError as error:
-        raise UserError(f"cannot use {folder} as a run folder: {error.strerror or error}") from error
-    try:
-        yield lease
-    finally:
-        lease.release()
+            folder.mkdir(parents=True, exist_ok=True)
+            foreign = not (folder / CONFIG).exists() and any(
+                p.name[0] != "." and p.suffix not in (".log", ".out") for p in folder.iterdir()
+            )
+            require(
+                not foreign, f"{folder} holds other files and is not a run folder; choose a new or empty one"
+            )
+            holds = stack.enter_context(claims.claim(folder))
+        except OSError as error:
+            raise UserError(f"cannot use {folder} as a run folder: {error.strerror or error}") from error
+        yield holds
 
 
 def has_begun(folder: Path) -> bool:

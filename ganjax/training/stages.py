@@ -92,7 +92,7 @@ def run(recipe: Recipe, folder: Path, load: Loader, writers: Sequence[Writer] = 
                 horizon=record.horizons[stage.name],
                 checkpoints=checkpoints[i],
                 model_files=(folder / stage.name / MODEL, folder / MODEL),
-                owns_folder=lambda: claim is None or claim.compromise is None,
+                owns_folder=claim or (lambda: True),
             )
             if i == first:  # only now is it known which checkpoint could be read, and so where the log ends
                 with hosts.in_step():

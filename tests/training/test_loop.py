@@ -5,7 +5,6 @@ import os
 import signal
 import threading
 
-import filelock
 import jax
 import numpy as np
 import pytest
@@ -15,7 +14,7 @@ import ganjax
 from ganjax import weights
 from ganjax.data.source import batch_at
 from ganjax.nn.compute import Compute
-from ganjax.training import State, mesh, run_folder
+from ganjax.training import State, mesh
 from ganjax.training.checkpoints import Checkpoints
 from ganjax.training.loop import Diverged
 from ganjax.weights import Model
@@ -173,19 +172,6 @@ def test_a_later_stage_starts_from_the_one_before_and_init_from_its_copy(whole, 
     start.unlink()
     kernel = fit(recipe, tmp_path / "run").params["line"]["kernel"]
     np.testing.assert_allclose(kernel, whole[1].params["line"]["kernel"], atol=1e-5)
-
-
-def test_a_live_claim_holds_and_a_dead_machines_lapses(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_folder, "LEASE_SECONDS", 1.5)
-    with run_folder.claim(tmp_path):
-        abandoned = (tmp_path / ".claim").read_text().replace(os.uname().nodename, "another-machine")
-        with pytest.raises(ganjax.UserError, match="another process"):
-            fit(regression(), tmp_path)
-    assert "another-machine" in abandoned
-    (tmp_path / ".claim").write_text(abandoned)
-    with run_folder.claim(tmp_path) as lease:
-        assert isinstance(lease, filelock.SoftFileLease)
-        assert lease.is_locked
 
 
 def flip_a_bit_among_the_weights(checkpoint):
