@@ -52,9 +52,19 @@ def test_pages_of_any_size_and_kind_keep_their_order_and_previews_are_not_pages(
         np.testing.assert_array_equal(page.pixels, np.atleast_3d(want))
 
 
-def test_a_stack_longer_than_it_is_wide_is_not_taken_for_channels(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", np.zeros((50, 28, 28), np.uint8))
-    assert len(images.read_pages(tmp_path / "a.tif")) == 50
+@pytest.mark.parametrize(
+    ("shape", "count", "each"),
+    [
+        ((50, 28, 28), 50, (28, 28, 1)),
+        ((28, 30, 1), 1, (28, 30, 1)),
+        ((5, 28, 30, 1), 5, (28, 30, 1)),
+        ((5, 28, 30, 2), 5, (28, 30, 2)),
+    ],
+)
+def test_an_unlabelled_arrays_last_axis_is_channels_only_if_it_is_short(tmp_path, shape, count, each):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.zeros(shape, np.float32))
+    images.write(path, *images.read_pages(path))
+    assert [page.pixels.shape for page in images.read_pages(path)] == [each] * count
 
 
 @pytest.mark.parametrize(("axes", "shape", "count"), [("TZCYX", (2, 4, 3), 8), ("CYX", (3,), 1)])

@@ -139,9 +139,10 @@ def position_as_xmp(position: tuple[float, ...]) -> bytes:
         values |= {"GPSAltitude": f"{round(abs(metres) * 1000)}/1000", "GPSAltitudeRef": f"{metres < 0:d}"}
     attributes = " ".join(f'exif:{name}="{value}"' for name, value in values.items())
     return (
+        '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>'
         '<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
         f'<rdf:Description rdf:about="" xmlns:exif="http://ns.adobe.com/exif/1.0/" {attributes}/>'
-        "</rdf:RDF></x:xmpmeta>"
+        '</rdf:RDF></x:xmpmeta><?xpacket end="w"?>'
     ).encode()
 
 

@@ -97,9 +97,10 @@ def _pictures(path: Path, file: Any, part: Any) -> list[Picture]:
 
 def _pages_first(array: np.ndarray, axes: str) -> tuple[np.ndarray, str]:
     """The array as (..., height, width, channels), and the axes to store it with again."""
-    # tifffile stores an unlabelled (height, width, channels) array as narrow pages, so only size can tell.
-    if axes == "QYX" and array.shape[2] <= max(4, min((min(array.shape[:2]) - 1) // 4, MAX_CHANNELS)):
-        return array, "YXS"
+    # tifffile stores unlabelled (..., height, width, channels) as narrow pages, so only size can tell.
+    most = max(4, min((min(array.shape[-3:-1]) - 1) // 4, MAX_CHANNELS))
+    if axes.endswith("YXQ") or (axes.endswith("QYX") and array.shape[-1] <= most):
+        return array, axes[:-3] + "YXS"
     channel = next((letter for letter in "SC" if letter in axes), "")
     rest = axes.replace(channel, "") if channel else axes
     require(rest.endswith("YX"), f"its axes, {axes}, are not those of pictures")
