@@ -4,6 +4,7 @@ from . import esrgan as esrgan
 from . import facevid as facevid
 from . import gmvae as gmvae
 from . import weights as weights
+from .catalog import compare_runs as compare_runs
 from .catalog import evaluate as evaluate
 from .catalog import fit as fit
 from .catalog import load as load

@@ -12,12 +12,13 @@ import numpy as np
 from ganjax import config
 from ganjax.esrgan import published
 from ganjax.io import files, tensors
-from ganjax.types import PathLike, UserError, listing, memory_advice, require
+from ganjax.types import PathLike, UserError, listing, memory_advice, naming, require
 from ganjax.weights import Model, flatten
 from ganjax.weights import model as model_file
 
 if TYPE_CHECKING:
     from ganjax.training import Recipe
+    from ganjax.training.comparison import Comparison
     from ganjax.training.writers import Writer
 
 SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae", "facevid")
@@ -39,21 +40,57 @@ def recipes(systems: Iterable[str] = SYSTEMS) -> dict[str, "Recipe"]:
     return {recipe.name: recipe for module in modules for recipe in module.RECIPES}
 
 
-def recipe(name: str, /, **settings: Any) -> "Recipe":
-    """A built-in recipe, with some settings changed.
+def recipe(name: PathLike, /, **settings: Any) -> "Recipe":
+    """A built-in recipe, or that of a stored run, with some settings changed.
 
-    Settings go by the names that `ganjax recipes NAME` prints, with `__` for a dot, or by any abbreviation:
+    Args:
+        name: One that `ganjax recipes` lists, or the path of a run's config.json.
+        settings: By the names that `ganjax recipes NAME` prints, with `__` for a dot, or by any abbreviation.
 
     >>> recipe("esrgan", scale=2, psnr__learning_rate=1e-4).stages[0].method.generator.scale
     2
     """
-    found = recipes(system for system in SYSTEMS if system in name)
-    if name not in found:
-        raise UserError(f"there is no recipe {name}; choose from {', '.join(found or recipes())}")
+    name = os.fspath(name)
     changes = {
         k.replace("__", "."): os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()
     }
-    return config.override(found[name], changes)
+    if not name.endswith(".json"):
+        return config.override(_built_in(name), changes)
+    from ganjax.training import repeating, run_folder
+
+    path = Path(name).expanduser()
+    record = run_folder.read(path)
+    with naming(path):
+        stored = repeating.recipe_of(
+            record, path.parent, _built_in(record.recipe), _relatives(record.recipe).values()
+        )
+    return config.override(stored, changes)
+
+
+def _built_in(name: str) -> "Recipe":
+    found = _relatives(name)
+    if name not in found:
+        raise UserError(f"there is no recipe {name}; choose from {', '.join(found or recipes())}")
+    return found[name]
+
+
+def _relatives(name: str) -> dict[str, "Recipe"]:
+    """The recipes of the system that a recipe's name points to."""
+    return recipes(system for system in SYSTEMS if system in name)
+
+
+def compare_runs(runs: Iterable[PathLike]) -> "Comparison":
+    """The settings in which run folders differ, their models' scores, and their curves."""
+    from ganjax.training import run_folder
+    from ganjax.training.comparison import Comparison
+
+    records = {}
+    for run in map(os.fspath, [runs] if isinstance(runs, str | os.PathLike) else runs):
+        record = run_folder.read(Path(run, run_folder.CONFIG).expanduser())
+        built_in = _relatives(record.recipe).get(record.recipe)
+        records[run] = record.migrated(built_in) if built_in else record
+    require(records, "name at least one run folder")
+    return Comparison.of(records)
 
 
 def fit(
@@ -72,9 +109,10 @@ def fit(
 
 
 def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = ()) -> Model:
-    """Opens a run folder, a model file, a PyTorch checkpoint, `hf://owner/repo/file` or a model's name.
+    """Opens a run folder, a stage or checkpoint of one, a model file, a PyTorch file or a built-in model.
 
     Args:
+        model: a path, `hf://owner/repo/file`, or a name that `ganjax weights list` shows.
         scale: the scale of `bicubic` or `lanczos`, or of a PyTorch checkpoint that could be x2 or x3.
         classes: your own classes and functions, if the model uses any. Nothing is ever imported for a file.
     """
@@ -95,6 +133,10 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
         raise UserError(f"{spec}: {error}") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{spec}: its configuration is damaged ({type(error).__name__}: {error})") from error
+    if _is_checkpoint(folder := Path(spec).expanduser()):
+        from ganjax.training.checkpoints import model_at
+
+        loaded = model_at(folder, loaded)
     broken = [name for name, leaf in flatten(loaded.params).items() if not np.isfinite(leaf).all()]
     require(not broken, listing(f"{spec}: these weights are not finite", broken))
     found = getattr(loaded, "scale", None)
@@ -105,11 +147,14 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
 
 
 def locate(spec: str) -> Path:
-    """The file that holds a MODEL. A published one is downloaded, unless a file or folder has its name."""
+    """The file that holds a MODEL. A published one is downloaded, unless a file or folder has its name.
+
+    For a checkpoint it is the file of its stage, which has the configuration.
+    """
     if spec == DEFAULT_UPSCALER:
         return SHIPPED
     if (folder := Path(spec).expanduser()).is_dir():
-        path = folder / "model.safetensors"
+        path = (folder.resolve().parents[1] if _is_checkpoint(folder) else folder) / "model.safetensors"
         require(
             path.exists(), f"{spec} holds no model.safetensors: it is not a run folder, or has not saved yet"
         )
@@ -121,6 +166,10 @@ def locate(spec: str) -> Path:
     raise UserError(
         f"{spec}: no such file or folder, and not one of the names that `ganjax weights list` shows"
     )
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return (path / "_CHECKPOINT_METADATA").exists() and path.resolve().parent.name == "checkpoints"
 
 
 def files_of(specs: Iterable[str]) -> list[Path]:
@@ -138,12 +187,12 @@ def _from_pytorch(arrays: dict[str, np.ndarray], scale: int | None, classes: Ite
     return layouts.from_pytorch(arrays, scale, classes)
 
 
-def evaluate(model: Model, data: PathLike, **options: Any) -> dict[str, Any]:
+def evaluate(model: Model | PathLike, data: PathLike, **options: Any) -> dict[str, Any]:
     """The model's scores on a data set. The options are those of its system's `evaluate`."""
     return _use(model, "evaluate", data, **options)
 
 
-def sample(model: Model, count: int = 64, *, seed: int = 0, **options: Any) -> np.ndarray:
+def sample(model: Model | PathLike, count: int = 64, *, seed: int = 0, **options: Any) -> np.ndarray:
     """New uint8 pictures, (count, height, width, channels). The options are its system's `sample`'s."""
     require(count > 0, f"count must be above zero, not {count}")
     require(0 <= seed < 2**32, f"seed must be from 0 to {2**32 - 1}, not {seed}")
@@ -151,8 +200,9 @@ def sample(model: Model, count: int = 64, *, seed: int = 0, **options: Any) -> n
 
 
 @memory_advice()
-def _use(model: Model, verb: str, *args: Any, **options: Any) -> Any:
+def _use(model: Model | PathLike, verb: str, *args: Any, **options: Any) -> Any:
     """Calls the model's system's function of that name, with the options that are not None."""
+    model = Model.expect(model)
     system = importlib.import_module(f"ganjax.{model.kind}") if model.kind in SYSTEMS else None
     function = getattr(system, verb, None)
     if function is None:

@@ -222,8 +222,7 @@ def unflatten(root: T, values: Mapping[str, Any], known: Iterable[Any]) -> T:
         setting = found[name]
         if setting.is_group and value == class_name(type(setting.value)):
             continue
-        texts = setting.type is str or str in typing.get_args(setting.type)
-        if isinstance(value, str) and not texts and typing.get_origin(setting.type) is not typing.Literal:
+        if isinstance(value, str) and not _takes_text(setting.type):
             value = {"class": value}
         for part in [value.get("class") or value.get("function")] if isinstance(value, dict) else ():
             require(part in (None, *by_name), f"{name} is {part}, which only the run's own script can give")
@@ -355,6 +354,10 @@ def _replace(node: Any, changes: Mapping[Route, Any]) -> Any:
     if isinstance(node, Members):
         return node | {name: child(name, node.get(name)) for name in names}
     return dataclasses.replace(node, **{name: child(name, getattr(node, name)) for name in names})
+
+
+def _takes_text(hint: Any) -> bool:
+    return hint is str or isinstance(hint, str) or any(map(_takes_text, typing.get_args(hint)))
 
 
 def _is_node(value: Any) -> bool:

@@ -33,7 +33,9 @@ class Finding(NamedTuple):
     """The local mean squared error of G(E(x)): float32 (height, width), at the size that the model sees."""
 
 
-def examine(model: Model, pictures: Iterable[Any], *, false_alarms: float | None = None) -> list[Finding]:
+def examine(
+    model: Model | PathLike, pictures: Iterable[Any], *, false_alarms: float | None = None
+) -> list[Finding]:
     """Each picture's score, verdict and map, which depend on no other picture.
 
     Args:
@@ -61,7 +63,7 @@ def threshold(model: BiGAN, false_alarms: float | None = None) -> float:
     return detection.threshold(model.extras["normal_scores"], rate)
 
 
-def calibrate(model: Model, data: PathLike, **settings: Any) -> BiGAN:
+def calibrate(model: Model | PathLike, data: PathLike, **settings: Any) -> BiGAN:
     """The model with a threshold set anew, on normal pictures that it was not trained on.
 
     `settings` are fields of `Detector`. The novelty score takes half of the pictures for its memory.

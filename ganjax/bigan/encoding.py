@@ -13,17 +13,17 @@ from ganjax.data.framing import conform
 from ganjax.data.images import Images
 from ganjax.io import images
 from ganjax.io.images import Picture
-from ganjax.types import require
+from ganjax.types import PathLike, require
 from ganjax.weights import Model
 
 
-def encode(model: Model, pictures: Iterable[Any]) -> Encoding:
+def encode(model: Model | PathLike, pictures: Iterable[Any]) -> Encoding:
     """A row for each picture, of any size, depth and channels. A model of patches gives their mean."""
     bigan = BiGAN.expect(model)
     return encode_framed(bigan, frame_all(bigan, pictures))
 
 
-def reconstruct(model: Model, pictures: Iterable[Any]) -> list[np.ndarray]:
+def reconstruct(model: Model | PathLike, pictures: Iterable[Any]) -> list[np.ndarray]:
     """G(E(x)) of each picture as uint8, at the size that the model sees it."""
     bigan = BiGAN.expect(model)
     return [bigan.space.to_bytes(x) for x in reconstruct_framed(bigan, frame_all(bigan, pictures))]

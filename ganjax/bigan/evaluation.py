@@ -18,7 +18,7 @@ from ganjax.types import PathLike, require
 
 
 def evaluate(
-    model: BiGAN,
+    model: BiGAN | PathLike,
     data: PathLike,
     *,
     split: Choice | None = None,
@@ -40,6 +40,7 @@ def evaluate(
         count: how many samples those figures draw, and the most real pictures that they use.
             By default, as many as the data has.
     """
+    model = BiGAN.expect(model)
     require(
         backbone or (backbone_weights is None and count is None), "backbone_weights and count need a backbone"
     )

@@ -30,7 +30,7 @@ class Verdicts(Report):
         return [name for name, score in self.scores.items() if score > self.threshold]
 
 
-def encode_files(model: Model, inputs: PathLike | Sequence[PathLike], out: PathLike) -> Report:
+def encode_files(model: Model | PathLike, inputs: PathLike | Sequence[PathLike], out: PathLike) -> Report:
     """Writes an .npz file with a row for each picture in `names`, `codes` and `features`.
 
     A conditional model adds `classes`, the class that it infers.
@@ -65,7 +65,7 @@ def encode_files(model: Model, inputs: PathLike | Sequence[PathLike], out: PathL
 
 
 def examine_files(
-    model: Model,
+    model: Model | PathLike,
     inputs: PathLike | Sequence[PathLike],
     out: PathLike,
     *,

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from ganjax.bigan.model import BiGAN, Networks
-from ganjax.types import require
+from ganjax.types import PathLike, require
 from ganjax.weights import Model
 
 MAX_VALUES = 1 << 31
@@ -14,7 +14,12 @@ MAX_VALUES = 1 << 31
 
 
 def sample(
-    model: Model, count: int = 64, *, seed: int = 0, label: str | int | None = None, temperature: float = 1.0
+    model: Model | PathLike,
+    count: int = 64,
+    *,
+    seed: int = 0,
+    label: str | int | None = None,
+    temperature: float = 1.0,
 ) -> np.ndarray:
     """uint8 (count, height, width, channels). A seed's first pictures are the same whatever the count.
 
@@ -28,7 +33,7 @@ def sample(
 
 
 def walk(
-    model: Model,
+    model: Model | PathLike,
     count: int = 64,
     *,
     frames: int = 60,

@@ -18,6 +18,7 @@ COMMANDS = {
     "recipes": "list the recipes, or one's settings",
     "evaluate": "score a model on a data set",
     "find-lr": "try learning rates for a recipe, and suggest one",
+    "compare": "show how runs differ in settings, scores and curves",
     "sample": "draw new pictures from a model",
     "encode": "turn pictures into codes and features",
     "anomalies": "score pictures by how unusual they are, with heat maps",

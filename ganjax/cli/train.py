@@ -1,3 +1,5 @@
+import argparse
+import logging
 from pathlib import Path
 
 import tyro
@@ -22,7 +24,7 @@ def train(
     --data FOLDER, --steps N, --seed N, --batch-size N, --init MODEL and --learning-rate X.
 
     Args:
-        recipe: One of those that `ganjax recipes` lists.
+        recipe: One of those that `ganjax recipes` lists, or --config RUN/config.json to repeat a run.
         workdir: The run folder. All hosts must see the same one.
         distributed: Join the other processes of a TPU pod or Slurm job, or those that meet at --coordinator.
         coordinator: HOST:PORT of process 0.
@@ -35,11 +37,17 @@ def train(
 
 
 def main(args: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="ganjax train", add_help=False, allow_abbrev=False)
+    parser.add_argument("--config")
+    stored, args = parser.parse_known_args(args)
+    args = [stored.config, *args] if stored.config else args
     given, rest = tyro.cli(train, args=args, prog="ganjax train", return_unknown_args=True)
     from ganjax.training import hosts
 
     if given["cluster"]:
         hosts.join(**given["cluster"])
+    if not hosts.leads():
+        logging.getLogger("ganjax").setLevel(logging.WARNING)
     ganjax.fit(recipe_from(given["recipe"], rest), given["workdir"])
     if hosts.leads():
         print(given["workdir"] / "model.safetensors")

@@ -22,7 +22,7 @@ CACHE_BYTES = {"cpu": 1 << 30, "gpu": 8 << 30, "tpu": 4 << 30}
 
 
 def sample(
-    model: ImageModel,
+    model: ImageModel | PathLike,
     count: int = 64,
     *,
     seed: int = 0,

@@ -42,7 +42,7 @@ class Density:
 
 
 def evaluate(
-    model: ImageModel,
+    model: ImageModel | PathLike,
     data: PathLike,
     *,
     split: Choice | None = None,
@@ -50,6 +50,7 @@ def evaluate(
     batch_size: int | None = None,
 ) -> dict[str, Any]:
     """`bits_per_dim` over one part, framed as the training data was. `batch_size` affects only speed."""
+    model = ImageModel.expect(model)
     name, found = model.selection.scored(data, datasets.open(data), split, model.splits)
     found = dataclasses.replace(model.selection, channels=model.shape[2]).frame(found, data)
     require(

@@ -20,7 +20,7 @@ _SUFFIXES = (*images.SUFFIXES, *video.SUFFIXES)
 
 
 def upscale_files(
-    model: Model,
+    model: Model | PathLike,
     inputs: PathLike | Sequence[PathLike],
     out: PathLike,
     *,

@@ -13,7 +13,7 @@ from ganjax.facevid.geometry import ANGLES, Geometry, Pose
 from ganjax.facevid.model import Animator
 from ganjax.io import images
 from ganjax.nn import compute, pixels
-from ganjax.types import UserError, memory_advice, require
+from ganjax.types import PathLike, UserError, memory_advice, require
 from ganjax.weights import Model
 
 
@@ -97,7 +97,7 @@ def batch_size(side: int) -> int:
 to_bytes = jax.jit(pixels.to_bytes)
 
 
-def track(model: Model, frames: Iterable[np.ndarray]) -> Pose:
+def track(model: Model | PathLike, frames: Iterable[np.ndarray]) -> Pose:
     """The pose and expression in each frame. Frames of any size are cropped and scaled to the model's."""
     model = Animator.expect(model)
     squares = (clips.square(images.from_array(frame), model.size)[None] for frame in frames)
@@ -122,7 +122,7 @@ def frames(model: Animator, source: images.Picture, driver: Pose, transfer: Tran
 
 @memory_advice()
 def animate(
-    model: Model, source: np.ndarray, driving: Iterable[np.ndarray] | Pose, **transfer: Any
+    model: Model | PathLike, source: np.ndarray, driving: Iterable[np.ndarray] | Pose, **transfer: Any
 ) -> np.ndarray:
     """(frames, size, size, 3) uint8: the source, moved as in the driving frames or in `track`'s result.
 

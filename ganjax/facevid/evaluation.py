@@ -25,8 +25,9 @@ def open_clips(size: int, spec: PathLike, without: PathLike | None = None) -> di
     return {part: Listed.of("clip", members, clips.fingerprint(members)) for part, members in found.items()}
 
 
-def evaluate(model: Animator, data: PathLike, *, split: Choice | None = None) -> dict[str, Any]:
+def evaluate(model: Animator | PathLike, data: PathLike, *, split: Choice | None = None) -> dict[str, Any]:
     """Scores on one part of the data: by default, one that the model was not trained on."""
+    model = Animator.expect(model)
     name, found = parts.scored(data, open_clips(model.size, data), split, model.splits)
     return score(model, list(found)) | {"split": name}
 

@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 
 @memory_advice()
 def animate_file(
-    model: Model,
+    model: Model | PathLike,
     source: PathLike,
     driving: PathLike,
     out: PathLike,
