@@ -1,6 +1,7 @@
 """Times whole `ganjax upscale` commands, with a cold and a warm cache, beside a spandrel script."""
 
 import itertools
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -37,6 +38,7 @@ def main(cases: tuple[Case, ...] = ("small", "folder"), model: str = "compact-x4
             write_photos(root / case, case)
             command = (*GANJAX, "upscale", root / case, "--out", root / "out", "--model", model)
             for cache in ("cold",) if case == "huge" else ("cold", "warm"):
+                shutil.rmtree(root / "out", ignore_errors=True)  # or nothing would be left to do
                 print(run(*command, JAX_COMPILATION_CACHE_DIR=str(root / f"{case}-cache")), case, cache)
             if case != "huge":
                 script = Path(__file__).with_name("spandrel_script.py")

@@ -56,7 +56,10 @@ def sample(
         ganjax.bigan.walk if walks else ganjax.sample, loaded, count, seed=seed, **options
     )
     sources = catalog.files_of([model]) + ([complete] if complete else [])
-    job, settings = jobs.Job("sample", overwrite=overwrite), jobs.digest(count, seed, options)
+    job, settings = (
+        jobs.Job("sample", overwrite=overwrite),
+        jobs.digest(loaded.checksum, count, seed, options),
+    )
     return finish(samples.write(job, out, draw, count, sources, settings), [out])
 
 

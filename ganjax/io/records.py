@@ -89,10 +89,10 @@ class Record:
                     self._parse(json.loads(line))
 
     def _parse(self, fields: dict[str, Any]) -> None:
-        if fields.pop("format_version") == FORMAT_VERSION and Path(fields["name"]).name == fields["name"]:
-            sources = {name: Stamp(*stamp) for name, stamp in fields["sources"].items()}
-            entry = Entry(**fields | {"stamp": Stamp(*fields["stamp"]), "sources": sources})
-            self.entries[entry.name].append(entry)
+        if fields.pop("format_version") == FORMAT_VERSION:
+            fields["stamp"] = Stamp(*fields["stamp"])
+            fields["sources"] = {name: Stamp(*stamp) for name, stamp in fields["sources"].items()}
+            self.entries[fields["name"]].append(Entry(**fields))
 
     def entry(self, name: str) -> Entry | None:
         """How the file of that name was made, if ganjax wrote what it now holds."""

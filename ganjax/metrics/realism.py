@@ -2,8 +2,7 @@
 
 import contextlib
 import hashlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from ganjax.backbones.embedder import Embedder
 from ganjax.io import files
 from ganjax.metrics import distributions
 from ganjax.types import UserError, require
+from ganjax.weights import Model
 
 Batches = Iterable[np.ndarray]
 """uint8 (count, height, width, channels) arrays, grey or RGB, of any counts and one size."""
@@ -44,10 +44,9 @@ def features(embedder: Embedder, batches: Batches) -> np.ndarray:
     size = 4 if jax.default_backend() == "cpu" else 128  # a CPU is fastest when activations stay in its cache
     found = []
     with tqdm(desc="features", unit="picture", delay=2, mininterval=2, leave=False) as bar:
-        for batch in _regroup(batches, size):
-            padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
-            found.append(np.asarray(embedder(padded))[: len(batch)])
-            bar.update(len(batch))
+        for rows in Model.stream(embedder, batches, size):
+            found.append(rows)
+            bar.update(len(rows))
     require(found, "there are no pictures to compare")
     return np.concatenate(found)
 
@@ -65,9 +64,3 @@ def cached_features(embedder: Embedder, batches: Callable[[], Batches]) -> np.nd
     with contextlib.suppress(UserError), files.atomic(path) as temporary:  # the result matters more
         np.save(temporary, found)
     return found
-
-
-def _regroup(batches: Batches, size: int) -> Iterator[np.ndarray]:
-    pictures = (picture for batch in batches for picture in batch)
-    while group := list(itertools.islice(pictures, size)):
-        yield np.stack(group)

@@ -64,7 +64,9 @@ def fit(recipe: Recipe, study: Study, folder: Path) -> Clusterer:
     run = dataclasses.replace(recipe.run, eval_every=2**30)
     recipe = dataclasses.replace(recipe, task=_Ready(windows), data="tracks", run=run)
     known = (*CLASSES, *config.parts(recipe))
-    model = Clusterer.expect(stages.run(recipe, folder, lambda path: restore(*tensors.read(path), known)))
+    model = Clusterer.expect(
+        stages.run(recipe, folder, lambda path: restore(*tensors.read(Path(path)), known))
+    )
     require(model.prior, "the stage `cluster` must have some steps")
     order = np.argsort(-model.params["prior"]["logits"], kind="stable")
     return model.replace(
