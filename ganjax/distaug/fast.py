@@ -15,6 +15,7 @@ from ganjax.nn.fast.convolution import per_pixel
 
 KEPT = "kept"
 """Marks the activations that are saved for the backward pass."""
+_POLICY = jax.checkpoint_policies.save_only_these_names(KEPT)
 
 
 def chunked(how: Compute, q: jax.Array, k: jax.Array, v: jax.Array, pattern: str, stride: int) -> jax.Array:
@@ -59,8 +60,7 @@ _softmax.defvjp(
 
 def keeping_products(how: Compute, layer: Callable, remat: bool) -> Callable:
     """`networks.checkpointed`. Recomputing all but the products moves half as much memory."""
-    policy = None if remat else jax.checkpoint_policies.save_only_these_names(KEPT)
-    return jax.checkpoint(layer, policy=policy, prevent_cse=how.platform == "cpu")
+    return jax.checkpoint(layer, policy=None if remat else _POLICY, prevent_cse=how.platform == "cpu")
 
 
 def unrolled(how: Compute, stacks: Any, repeated: bool) -> Callable | None:

@@ -41,17 +41,14 @@ def bands(length: int, tile: int, overlap: int, zoom: int, *, fade: bool) -> lis
 
     # How much of each output pixel is left to the bands from a given one on.
     pixels, later = np.arange(length * zoom) + 0.5, [np.ones(length * zoom)]
+    ramp = (size - max(np.diff(starts), default=0)) * zoom / 2 if fade else 1
     for before, after in itertools.pairwise(starts):
-        centre = (before + size + after) // 2 * zoom
-        later.append(
-            np.clip((pixels - centre) / (overlap * zoom / 2) + 0.5, 0, 1) if fade else pixels > centre
-        )
+        later.append(np.clip((pixels - (before + size + after) * zoom // 2) / ramp + 0.5, 0, 1))
     found = []
-    for start, (own, rest) in zip(starts, itertools.pairwise([*later, 0]), strict=True):
-        weight = np.float32(1) * own - rest
-        first, last = np.flatnonzero(weight)[[0, -1]]
+    for start, (own, rest) in zip(starts, itertools.pairwise([*later, np.zeros(1)]), strict=True):
+        first, last = np.flatnonzero(own > rest)[[0, -1]]
         kept = slice(first, last + 1)
-        found.append(Band(range(start, start + size), kept, weight[kept], 1 - np.float32(1) * own[kept]))
+        found.append(Band(range(start, start + size), kept, (own - rest)[kept], 1 - own[kept]))
     return found
 
 

@@ -25,7 +25,7 @@ from ganjax.nn import compute, pixels
 from ganjax.types import Params, memory_advice, require
 
 OVERLAP = 80
-"""The pixels that blended tiles share."""
+"""The most pixels that blended tiles share. Small ones share a fifth of their side."""
 _compiled: dict[Any, list[Shape]] = collections.defaultdict(list)
 
 
@@ -170,7 +170,7 @@ def _gridded(model: Upscaler, planes: Sequence[Plane], tile: int | None) -> Iter
     halo, cell = model.architecture.halo, model.architecture.size_multiple
     side = tile or default_tile(model)
     fade = halo is None or halo > max(side // 4, OVERLAP // 2)
-    overlap = 2 * math.ceil((min(OVERLAP, max(side // 2, 16)) // 2 if fade else halo or 0) / cell)
+    overlap = math.ceil(np.clip(side // 5, 16, OVERLAP) / cell) if fade else 2 * math.ceil((halo or 0) / cell)
     side = max(side // cell, overlap + math.ceil(max(2 * model.architecture.min_size, 16) / cell))
     whole = 2 * _pixels_that_fit(model) / cell**2 if fade and not tile else 0
     for plane in planes:
