@@ -133,6 +133,8 @@ def parts(value: Any) -> Iterator[Any]:
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
+    """One entry of `settings`: a value, or a group of further settings."""
+
     value: Any
     type: Any
     route: Route

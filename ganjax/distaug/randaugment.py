@@ -64,8 +64,8 @@ def _rotate(x: jax.Array, angle: jax.Array) -> jax.Array:
     return _move(x, lambda i, j: (cos * i + sin * j, cos * j - sin * i))
 
 
-def _cut_out(x: jax.Array, reach: jax.Array, where: jax.Array) -> jax.Array:
-    rows, columns = (abs(np.arange(n) + 0.5 - n * at) < reach for n, at in zip(x.shape, where, strict=False))
+def _cut_out(x: jax.Array, radius: jax.Array, where: jax.Array) -> jax.Array:
+    rows, columns = (abs(np.arange(n) + 0.5 - n * at) < radius for n, at in zip(x.shape, where, strict=False))
     return jnp.where((rows[:, None] & columns)[..., None], GREY, x)
 
 

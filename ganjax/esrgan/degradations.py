@@ -26,7 +26,7 @@ _TILE, _MARGIN = 256, 16
 """In small pixels, for whole pictures. Both are multiples of JPEG's blocks."""
 
 
-class _Dice:
+class _Rng:
     """Draws from one key, in turn."""
 
     def __init__(self, key: jax.Array) -> None:
@@ -59,11 +59,11 @@ def _check_ranges(settings: Any) -> None:
             require(rising, f"{name} must be a rising range within {least} to {most}, not {value}")
 
 
-def _noise(dice: _Dice, x: jax.Array, ranges: "Round | Photo") -> jax.Array:
+def _noise(rng: _Rng, x: jax.Array, ranges: "Round | Photo") -> jax.Array:
     """Shot noise is drawn as a normal with the variance of a Poisson count of up to 256."""
-    grey, noise = dice.chance(ranges.grey_noise_chance), dice.normal(x.shape)
-    shot = jnp.sqrt(jnp.where(grey, x.mean(-1, keepdims=True), x) / 256) * dice.between(*ranges.shot_scale)
-    spread = jnp.where(dice.chance(ranges.gaussian_chance), dice.between(*ranges.noise_sigma) / 255, shot)
+    grey, noise = rng.chance(ranges.grey_noise_chance), rng.normal(x.shape)
+    shot = jnp.sqrt(jnp.where(grey, x.mean(-1, keepdims=True), x) / 256) * rng.between(*ranges.shot_scale)
+    spread = jnp.where(rng.chance(ranges.gaussian_chance), rng.between(*ranges.noise_sigma) / 255, shot)
     return spread * jnp.where(grey, noise[..., :1], noise)
 
 
@@ -102,13 +102,13 @@ class Photo:
 
     def __call__(self, key: jax.Array, x: jax.Array, scale: int) -> jax.Array:
         """One square picture in [0, 1], damaged, `scale` times smaller, and rounded to 8 bits."""
-        dice = _Dice(key)
-        damaged = ~dice.chance(self.clean_chance)
-        sigma = (damaged & dice.chance(self.blur_chance)) * dice.between(*self.blur_sigma)
-        x = jnp.clip(filters.shrink(x, scale, dice.choice(*self.filter_odds), sigma), 0, 1)
-        x = _to_8_bits(x + (damaged & dice.chance(self.noise_chance)) * _noise(dice, x, self))
-        compressed = jpeg.compress(x, dice.between(*self.jpeg_quality))
-        return _to_8_bits(jnp.where(damaged & dice.chance(self.jpeg_chance), compressed, x))
+        rng = _Rng(key)
+        damaged = ~rng.chance(self.clean_chance)
+        sigma = (damaged & rng.chance(self.blur_chance)) * rng.between(*self.blur_sigma)
+        x = jnp.clip(filters.shrink(x, scale, rng.choice(*self.filter_odds), sigma), 0, 1)
+        x = _to_8_bits(x + (damaged & rng.chance(self.noise_chance)) * _noise(rng, x, self))
+        compressed = jpeg.compress(x, rng.between(*self.jpeg_quality))
+        return _to_8_bits(jnp.where(damaged & rng.chance(self.jpeg_chance), compressed, x))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,32 +133,32 @@ class Round:
         _check_ranges(self)
 
     def damage(
-        self, dice: _Dice, x: jax.Array, side: jax.Array | int, base: int
+        self, rng: _Rng, x: jax.Array, side: jax.Array | int, base: int
     ) -> tuple[jax.Array, jax.Array]:
         """Blurs, resizes to a random multiple of `base`, and adds noise. Returns the new side too."""
-        x = filters.blur(x, jnp.where(dice.chance(self.blur_chance), self._kernel(dice), filters.IDENTITY))
+        x = filters.blur(x, jnp.where(rng.chance(self.blur_chance), self._kernel(rng), filters.IDENTITY))
         low, high = self.resize_range
-        factor = jnp.stack([dice.between(1, high), dice.between(low, 1), jnp.ones(())])[
-            dice.choice(*self.resize_odds)
+        factor = jnp.stack([rng.between(1, high), rng.between(low, 1), jnp.ones(())])[
+            rng.choice(*self.resize_odds)
         ]
         new = jnp.maximum(jnp.floor(base * factor), 1)
-        x = filters.resize(x, side, new, math.ceil(base * max(high, 1)), dice.choice(1, 1, 1))
-        return jnp.clip(x + _noise(dice, jnp.clip(x, 0, 1), self), 0, 1), new
+        x = filters.resize(x, side, new, math.ceil(base * max(high, 1)), rng.choice(1, 1, 1))
+        return jnp.clip(x + _noise(rng, jnp.clip(x, 0, 1), self), 0, 1), new
 
-    def compress(self, dice: _Dice, x: jax.Array) -> jax.Array:
-        return jpeg.compress(x, dice.between(*self.jpeg_quality))
+    def compress(self, rng: _Rng, x: jax.Array) -> jax.Array:
+        return jpeg.compress(x, rng.between(*self.jpeg_quality))
 
-    def _kernel(self, dice: _Dice) -> jax.Array:
-        radius = 3 + dice.choice(*[1] * 8)
+    def _kernel(self, rng: _Rng) -> jax.Array:
+        radius = 3 + rng.choice(*[1] * 8)
         # Gaussian, generalised Gaussian and plateau; each round, then elliptical.
-        family, elliptical = jnp.divmod(dice.choice(0.45, 0.25, 0.12, 0.03, 0.12, 0.03), 2)
-        first, second = dice.between(*self.blur_sigma), dice.between(*self.blur_sigma)
-        generalised = jnp.where(dice.chance(0.5), dice.between(0.5, 1), dice.between(1, 4))
-        beta = jnp.stack([jnp.ones(()), generalised, dice.between(1, 2)])[family]
+        family, elliptical = jnp.divmod(rng.choice(0.45, 0.25, 0.12, 0.03, 0.12, 0.03), 2)
+        first, second = rng.between(*self.blur_sigma), rng.between(*self.blur_sigma)
+        generalised = jnp.where(rng.chance(0.5), rng.between(0.5, 1), rng.between(1, 4))
+        beta = jnp.stack([jnp.ones(()), generalised, rng.between(1, 2)])[family]
         sigmas = jnp.stack([first, jnp.where(elliptical, second, first)])
-        smooth = filters.gaussian(sigmas, dice.between(-np.pi, np.pi), beta, family == 2)
-        ringing = filters.sinc(dice.between(jnp.where(radius < 6, np.pi / 3, np.pi / 5), np.pi))
-        return filters.truncate(jnp.where(dice.chance(self.sinc_chance), ringing, smooth), radius)
+        smooth = filters.gaussian(sigmas, rng.between(-np.pi, np.pi), beta, family == 2)
+        ringing = filters.sinc(rng.between(jnp.where(radius < 6, np.pi / 3, np.pi / 5), np.pi))
+        return filters.truncate(jnp.where(rng.chance(self.sinc_chance), ringing, smooth), radius)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,16 +183,16 @@ class Degradation:
 
     def __call__(self, key: jax.Array, x: jax.Array, scale: int) -> jax.Array:
         """One square picture in [0, 1], damaged, `scale` times smaller, and rounded to 8 bits."""
-        dice, small = _Dice(key), len(x) // scale
-        x, side = self.first.damage(dice, x, len(x), len(x))
-        x, side = self.second.damage(dice, self.first.compress(dice, x), side, small)
+        rng, small = _Rng(key), len(x) // scale
+        x, side = self.first.damage(rng, x, len(x), len(x))
+        x, side = self.second.damage(rng, self.first.compress(rng, x), side, small)
 
-        ringing = filters.truncate(filters.sinc(dice.between(np.pi / 3, np.pi)), 3 + dice.choice(*[1] * 8))
-        jpeg_first = dice.chance(0.5)
-        x = jnp.where(jpeg_first, self.second.compress(dice, x), x)
-        x = filters.resize(x, side, small, small, dice.choice(1, 1, 1))
-        x = filters.blur(x, jnp.where(dice.chance(self.final_sinc_chance), ringing, filters.IDENTITY))
-        x = jnp.where(jpeg_first, x, self.second.compress(dice, x))
+        ringing = filters.truncate(filters.sinc(rng.between(np.pi / 3, np.pi)), 3 + rng.choice(*[1] * 8))
+        jpeg_first = rng.chance(0.5)
+        x = jnp.where(jpeg_first, self.second.compress(rng, x), x)
+        x = filters.resize(x, side, small, small, rng.choice(1, 1, 1))
+        x = filters.blur(x, jnp.where(rng.chance(self.final_sinc_chance), ringing, filters.IDENTITY))
+        x = jnp.where(jpeg_first, x, self.second.compress(rng, x))
         return _to_8_bits(x)
 
 

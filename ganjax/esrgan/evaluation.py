@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 
 def evaluate(
-    model: Upscaler,
+    model: Upscaler | PathLike,
     data: PathLike,
     *,
     split: parts.Choice | None = None,

@@ -34,11 +34,11 @@ def truncate(kernel: jax.Array, radius: jax.Array) -> jax.Array:
 
 def blur(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Convolution with an odd square kernel, with reflected edges."""
-    reach = len(kernel) - 1
-    x = jnp.pad(x.transpose(2, 0, 1), ((0, 0), *[(reach // 2, reach // 2)] * 2), "reflect")
+    padding = len(kernel) - 1
+    x = jnp.pad(x.transpose(2, 0, 1), ((0, 0), *[(padding // 2, padding // 2)] * 2), "reflect")
     size = tuple(side + -side % 32 for side in x.shape[1:])  # sizes that transform quickly
     y = jnp.fft.irfft2(jnp.fft.rfft2(x, size) * jnp.fft.rfft2(kernel, size), size)
-    return y[:, reach : x.shape[1], reach : x.shape[2]].transpose(1, 2, 0)
+    return y[:, padding : x.shape[1], padding : x.shape[2]].transpose(1, 2, 0)
 
 
 def resize(

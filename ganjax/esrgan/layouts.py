@@ -84,7 +84,7 @@ def to_pytorch(model: Upscaler, layout: Layout = "basicsr") -> State:
     return model.architecture.export_state(pytorch.to_state(model.collections["generator"], key_map), layout)
 
 
-def save_for_pytorch(model: Upscaler, path: PathLike, layout: Layout = "basicsr") -> None:
+def save_for_pytorch(model: Upscaler | PathLike, path: PathLike, layout: Layout = "basicsr") -> None:
     """Writes `to_pytorch`'s state dict as a safetensors file."""
     with jobs.reserve(path) as temporary:
-        tensors.write(temporary, to_pytorch(model, layout))
+        tensors.write(temporary, to_pytorch(Upscaler.expect(model), layout))

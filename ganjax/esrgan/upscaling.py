@@ -16,7 +16,7 @@ from ganjax.io import images
 from ganjax.io.images import Picture
 from ganjax.nn import compute
 from ganjax.nn.resize import fill_holes
-from ganjax.types import require
+from ganjax.types import PathLike, require
 from ganjax.weights import Model
 
 MAX_OUTPUT_BYTES = 8 << 30
@@ -29,7 +29,7 @@ _UNSIGNED = (np.uint8, np.uint16)
 
 
 def upscale(
-    model: Model,
+    model: Model | PathLike,
     image: np.ndarray,
     *,
     alpha: float | None = None,
@@ -51,7 +51,7 @@ def upscale(
     return large.pixels[..., 0] if np.ndim(image) == 2 and large.pixels.shape[-1] == 1 else large.pixels
 
 
-def prepare(model: Model, alpha: float | None = None) -> Upscaler:
+def prepare(model: Model | PathLike, alpha: float | None = None) -> Upscaler:
     """The model to upscale with, blended if `alpha` is given."""
     upscaler = Upscaler.expect(model)
     return upscaler if alpha is None else upscaler.blend(alpha)

@@ -102,12 +102,12 @@ def from_checkpoint(arrays: State) -> Animator:
         raise UserError(f"this face-vid2vid checkpoint lacks {error}") from error
     model, spade = Animator(networks=networks, size=SIZE, posed=True), networks.generator.decoder == "spade"
     shapes, discriminator = model.shapes(), None
-    if judge := _below(arrays, "discriminator"):
-        width = len(judge["discs.1.down_blocks.0.conv.bias"])
-        discriminator = Discriminator(width, count(judge, r"discs\.1\.down_blocks\.\d+\.conv\.bias"))
+    if stored := _below(arrays, "discriminator"):
+        width = len(stored["discs.1.down_blocks.0.conv.bias"])
+        discriminator = Discriminator(width, count(stored, r"discs\.1\.down_blocks\.\d+\.conv\.bias"))
         example = jax.ShapeDtypeStruct((1, SIZE, SIZE, 3), "float32")
         shapes["discriminator"] = jax.eval_shape(discriminator.init, jax.random.key(0), example)
-        states["discriminator"] = {k: v for k, v in judge.items() if k.startswith("discs.1.")}
+        states["discriminator"] = {k: v for k, v in stored.items() if k.startswith("discs.1.")}
 
     found: Params = {}
     extras: Params = {}

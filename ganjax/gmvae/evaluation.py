@@ -37,7 +37,7 @@ def score(model: Clusterer, examples: Examples) -> dict[str, Any]:
 
 
 def evaluate(
-    model: Clusterer,
+    model: Clusterer | PathLike,
     data: PathLike,
     *,
     split: parts.Choice | None = None,
@@ -51,7 +51,8 @@ def evaluate(
     from ganjax.gmvae import tasks
     from ganjax.gmvae.pose import task as pose
 
-    inputs = Clusterer.expect(model).inputs
+    model = Clusterer.expect(model)
+    inputs = model.inputs
     require(
         inputs.pose or not (fps or metadata), f"a model of {inputs.summary} has no use for fps or metadata"
     )

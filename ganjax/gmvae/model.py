@@ -18,7 +18,7 @@ from ganjax.losses.mixtures import Mixture, kl_bound
 from ganjax.nn import compute
 from ganjax.nn.dropout import predictive
 from ganjax.nn.pixels import to_bytes
-from ganjax.types import Params, require
+from ganjax.types import Params, PathLike, require
 from ganjax.weights import Model, check_match
 
 
@@ -97,10 +97,13 @@ class Clusterer(Model):
 CLASSES = (Clusterer, Autoencoder, Prior, Inputs, Selection, Preparation, Settings)
 
 
-def sample(model: Clusterer, count: int = 64, *, seed: int = 0, label: int | str | None = None) -> np.ndarray:
+def sample(
+    model: Clusterer | PathLike, count: int = 64, *, seed: int = 0, label: int | str | None = None
+) -> np.ndarray:
     """New uint8 images, from one cluster or from the whole prior."""
+    model = Clusterer.expect(model)
     require(
-        Clusterer.expect(model).inputs.kind == "images",
+        model.inputs.kind == "images",
         f"the model is for {model.inputs.summary}, not images",
     )
     require(

@@ -1,7 +1,7 @@
 """Adversarial losses on logits.
 
 Each is the cost of ranking `favoured` above `other`. A discriminator favours real examples; a generator
-calls the same function with the arguments swapped.
+calls the same function with the arguments swapped. Both are logits of one shape, and the result is a scalar.
 """
 
 from collections.abc import Callable
@@ -13,12 +13,18 @@ from ganjax.nn.replicas import mean
 
 
 def logistic(favoured: jax.Array, other: jax.Array) -> jax.Array:
-    """Cross-entropy of calling `favoured` real and `other` fake (Goodfellow et al., 2014)."""
+    """Cross-entropy of calling `favoured` real and `other` fake (Goodfellow et al., 2014).
+
+    L = E[softplus(-favoured)] + E[softplus(other)]
+    """
     return mean(nn.softplus(-favoured)) + mean(nn.softplus(other))
 
 
 def hinge(favoured: jax.Array, other: jax.Array) -> jax.Array:
-    """Asks for `favoured` above 1 and `other` below -1 (Lim and Ye, 2017). A generator uses `linear`."""
+    """Asks for `favoured` above 1 and `other` below -1 (Lim and Ye, 2017). A generator uses `linear`.
+
+    L = E[max(0, 1 - favoured)] + E[max(0, 1 + other)]
+    """
     return mean(nn.relu(1 - favoured)) + mean(nn.relu(1 + other))
 
 
@@ -33,12 +39,18 @@ def least_squares(favoured: jax.Array, other: jax.Array) -> jax.Array:
 
 
 def relativistic(favoured: jax.Array, other: jax.Array) -> jax.Array:
-    """Logistic loss for ranking each of `favoured` above its partner (Jolicoeur-Martineau, 2018)."""
+    """Logistic loss for ranking each of `favoured` above its partner (Jolicoeur-Martineau, 2018).
+
+    L = E[softplus(other - favoured)]
+    """
     return mean(nn.softplus(other - favoured))
 
 
 def relativistic_average(favoured: jax.Array, other: jax.Array) -> jax.Array:
-    """Logistic loss for ranking `favoured` above the mean of `other` (Jolicoeur-Martineau, 2018)."""
+    """Logistic loss for ranking `favoured` above the mean of `other` (Jolicoeur-Martineau, 2018).
+
+    L = (E[softplus(E[other] - favoured)] + E[softplus(other - E[favoured])]) / 2
+    """
     return logistic(favoured - mean(other), other - mean(favoured)) / 2
 
 

@@ -1,4 +1,4 @@
-"""Penalties on a network's weights, and on how steeply a discriminator responds to its inputs."""
+"""Penalties on a network's weights, and on a discriminator's gradient with respect to its inputs."""
 
 from collections.abc import Callable
 

@@ -26,10 +26,10 @@ class Comparison:
     def of(cls, records: Mapping[str, Record]) -> "Comparison":
         """The comparison of these run folders, given each one's record."""
         logs = {run: read_rows(Path(run, METRICS).expanduser()) for run in records}
-        settings = _columns([_settings(record) for record in records.values()])
+        settings = [_settings(record) for record in records.values()]
         return cls(
             list(records),
-            {name: values for name, values in settings.items() if any(v != values[0] for v in values)},
+            {name: values for name, values in _columns(settings).items() if _differs(name, settings)},
             _columns([_scores(records[run], rows) for run, rows in logs.items()]),
             [row | {"run": run} for run, rows in logs.items() for row in rows],
         )
@@ -48,6 +48,12 @@ class Comparison:
 
 def _columns(each: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [other.get(name) for other in each] for values in each for name in values}
+
+
+def _differs(name: str, each: list[dict[str, Any]]) -> bool:
+    """A setting that is off in some runs, and that the others do not have, is no difference."""
+    values = [settings[name] for settings in each if name in settings]
+    return any(value != values[0] for value in values) or (len(values) < len(each) and bool(values[0]))
 
 
 def _settings(record: Record) -> dict[str, Any]:

@@ -21,6 +21,8 @@ SMALLEST_SHARDED = 1 << 12
 
 @dataclasses.dataclass(frozen=True)
 class DataParallel:
+    """A mesh with one axis, and how states, batches and steps are placed on it."""
+
     mesh: jax.sharding.Mesh
     shard: bool = False
     """Whether parameters, their averages and optimizer state are split over the devices."""

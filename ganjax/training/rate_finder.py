@@ -46,6 +46,8 @@ class Ramp:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Sweep:
+    """The loss at each rate of a range test, and the rate that this suggests."""
+
     rates: np.ndarray
     losses: np.ndarray
     """The loss that the step at each rate began with. After divergence, the last may not be finite."""

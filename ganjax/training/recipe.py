@@ -36,6 +36,8 @@ class Method(Protocol):
 
 @runtime_checkable
 class UsesFrozen(Protocol):
+    """A method may also have this."""
+
     def load_frozen(self) -> PyTree:
         """Untrained weights, such as a perceptual network's, which reach `step` as `frozen`."""
 

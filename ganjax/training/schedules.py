@@ -14,6 +14,8 @@ Schedule = Callable[[jax.Array, jax.Array], jax.Array]
 
 @dataclasses.dataclass(frozen=True)
 class Constant:
+    """1 at every step."""
+
     def __call__(self, step: jax.Array, horizon: jax.Array) -> jax.Array:
         return jnp.ones(())
 

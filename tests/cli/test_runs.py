@@ -1,6 +1,7 @@
 """What users do with stored runs: repeat them, compare them, and use their checkpoints."""
 
 import dataclasses
+import inspect
 import json
 import shutil
 
@@ -101,7 +102,7 @@ def test_compare_shows_what_differs_between_runs_of_either_version(tmp_path, mon
     rows = {
         name: values for name, *values in map(str.split, filter(None, capsys.readouterr().out.split("\n")))
     }
-    assert [name for name in rows if "/" not in name] == ["esrgan", "gan.loss.pixel", "seed", "run.shard"]
+    assert [name for name in rows if "/" not in name] == ["esrgan", "gan.loss.pixel", "seed"]
     assert rows["gan.loss.pixel"] == ["1.0", "0.5"]
     assert float(rows["gan/psnr"][0]) == pytest.approx(logged(old)[-1]["psnr"], abs=1e-3)
     assert Image.open("compare.png").width == 960
@@ -118,3 +119,18 @@ def test_library_calls_take_a_models_name():
     assert ganjax.sample(RUNS / "bigan", 2).shape == (2, 8, 8, 1)
     with pytest.raises(ganjax.UserError, match="of the kind bigan, not esrgan"):
         ganjax.bigan.encode("compact-x4", [photo()])
+
+
+@pytest.mark.parametrize("system", catalog.SYSTEMS)
+def test_every_function_of_a_system_looks_its_model_up_by_name(system, tmp_path):
+    package = getattr(ganjax, system)
+    for function in filter(inspect.isfunction, (getattr(package, name) for name in package.__all__)):
+        first, *others = inspect.signature(function).parameters.values()
+        needed = [
+            photo() if p.name == "image" else tmp_path / "x.safetensors"
+            for p in others
+            if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+        ]
+        if first.name == "model":
+            with pytest.raises(ganjax.UserError, match="absent-model: no such file"):
+                function("absent-model", *needed)

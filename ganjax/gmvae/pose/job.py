@@ -43,7 +43,7 @@ def cluster_files(
     *,
     fps: float | None = None,
     metadata: PathLike | None = None,
-    model: Model | None = None,
+    model: Model | PathLike | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> Outcome:
@@ -56,6 +56,7 @@ def cluster_files(
     """
     job, out = Job("cluster", overwrite=overwrite), Path(out).expanduser()
     found = recordings.find(inputs, fps, metadata, functools.partial(job.find, outside=out))
+    model = None if model is None else Clusterer.expect(model)
     # The model may be the folder's own, which is then an input and stays as it is.
     is_there = model is not None and _checksum(out / MODEL) == model.checksum
     _check(job, out, found, metadata, [SUMMARY, REPORT] + [MODEL] * (not is_there))
@@ -65,7 +66,7 @@ def cluster_files(
     if model is None:
         model, study, how = _fit(job, out, found, settings)
     else:
-        model, how = Clusterer.expect(model), jobs.digest(model.checksum)
+        how = jobs.digest(model.checksum)
         study = Study.of(found, _preparation(model, settings), report=job.report)
     results = [x for one in study.recordings if (x := job.attempt(one.recording.path, label, model, one))]
     require(results, listing("no recording can be used", job.report.failed.values()))

@@ -81,13 +81,13 @@ def _axis(parts: Sequence[str], survey: Survey) -> tuple[str, str]:
         zip(parts, sample(survey.points)[::10, 0, places(parts, survey.parts, "part")].T, strict=True)
     )
 
-    def merit(pair: tuple[str, str]) -> float:
+    def score(pair: tuple[str, str]) -> float:
         distances = np.abs(points[pair[0]] - points[pair[1]])
         low, high = quantile(distances, 0.1), quantile(distances, 0.9)
         return float(low**3 / high**2) if high > 0 else 0.0
 
     pairs = [(a, b) for b, a in itertools.permutations(parts, 2) if rear in (None, a) and front in (None, b)]
-    return max(pairs, key=merit)
+    return max(pairs, key=score)
 
 
 def _template(surveys: Sequence[Survey], preparation: Preparation) -> tuple[tuple[float, float], ...]:
