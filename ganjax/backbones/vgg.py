@@ -10,6 +10,7 @@ from ganjax.nn.layers import conv
 from ganjax.types import Params
 
 Pooling = Callable[[jax.Array], jax.Array]
+"""What stands between two levels: the activation, and a halving of the sides."""
 DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 
 
@@ -24,17 +25,17 @@ def convert(name: str, state: dict[str, np.ndarray]) -> Params:
 
 
 def max_pool(x: jax.Array) -> jax.Array:
-    """2x2 max pooling by reshaping, whose gradient is several times faster than a sliding window's."""
+    """ReLU and 2x2 max pooling, by a reshape, whose gradient is much faster than a sliding window's."""
     n, height, width, channels = x.shape
     x = x[:, : height // 2 * 2, : width // 2 * 2]
-    return x.reshape(n, height // 2, 2, width // 2, 2, channels).max((2, 4))
+    return nn.relu(x.reshape(n, height // 2, 2, width // 2, 2, channels).max((2, 4)))
 
 
 def features(params: Params, x: jax.Array, layer: int = -1, pool: Pooling = max_pool) -> list[jax.Array]:
     """The output of one convolution in each level: by default, the last."""
     found: list[jax.Array] = []
     for level in params["levels"]:
-        outputs = [conv(pool(nn.relu(x)) if found else x, **level[0])]
+        outputs = [conv(pool(x) if found else x, **level[0])]
         for weights in level[1:]:
             outputs.append(conv(nn.relu(outputs[-1]), **weights))
         x = outputs[-1]

@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         _set_up_process()
         if name == "train" and platform.libc_ver()[0] == "glibc":
-            _keep_freed_memory()
+            keep_freed_memory()
     try:
         require(name in COMMANDS, f"there is no command {name}\n{USAGE}")
         with memory_advice():
@@ -76,7 +76,7 @@ def _unless_abandoned(report: Any) -> None:
         sys.__unraisablehook__(report)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """XLA on a CPU allocates its scratch space anew for each step. If glibc hands that back to the system in
     between, page faults take a fifth of the time."""
     trim_threshold, mmap_max, arena_max = -1, -4, -8

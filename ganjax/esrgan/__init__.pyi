@@ -1,4 +1,5 @@
 from .degradations import Degradation as Degradation
+from .degradations import Photo as Photo
 from .evaluation import evaluate as evaluate
 from .exporting import save_onnx as save_onnx
 from .folders import upscale_files as upscale_files

@@ -99,9 +99,9 @@ def _features(params: Params, rgb: jax.Array, pool: vgg.Pooling) -> list[jax.Arr
 
 
 def _l2_pool(x: jax.Array) -> jax.Array:
-    """The root mean square under a 3x3 Hann window, at every second pixel."""
+    """ReLU, and the root mean square under a 3x3 Hann window, at every second pixel."""
     n, height, width, channels = x.shape
-    squares = jnp.pad(jnp.square(x), ((0, 0), (0, height % 2), (0, width % 2), (0, 0)))
+    squares = jnp.pad(jnp.square(nn.relu(x)), ((0, 0), (0, height % 2), (0, width % 2), (0, 0)))
     pairs = squares.reshape(n, -1, 2, squares.shape[2] // 2, 2, channels)
 
     def window(even: jax.Array, odd: jax.Array, axis: int) -> jax.Array:
