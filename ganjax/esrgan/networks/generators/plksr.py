@@ -11,6 +11,7 @@ from ganjax import config
 from ganjax.esrgan.networks.generators.architecture import Architecture, Layout
 from ganjax.esrgan.networks.generators.blocks import SMALL, average_pixel, layer_norm, repeat
 from ganjax.esrgan.networks.generators.upsamplers import DySample, shuffled_scale
+from ganjax.nn.fast.fourier import overlap_save
 from ganjax.nn.layers import Conv, pixel_shuffle
 from ganjax.types import require, require_choice, require_positive
 from ganjax.weights.pytorch import KeyMap, State, count, nest
@@ -89,7 +90,9 @@ class RealPLKSR(Architecture):
         h = layer_norm("layer_norm", 1e-6)(x) if self.norm == "layer" else x
         h = mish(Conv(2 * self.width, name="widen")(h))
         part, rest = jnp.split(Conv(self.width, kernel_init=SMALL, name="narrow")(h), [self.kernel_width], -1)
-        part = Conv(self.kernel_width, self.kernel_size, kernel_init=SMALL, name="large")(part)
+        part = Conv(
+            self.kernel_width, self.kernel_size, kernel_init=SMALL, prefer=overlap_save, name="large"
+        )(part)
         h = jnp.concatenate([part, rest], -1)
         if self.attention:
             h *= nn.sigmoid(Conv(self.width, kernel_init=SMALL, name="gate")(h))

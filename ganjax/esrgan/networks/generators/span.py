@@ -8,20 +8,34 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ganjax.esrgan.networks.fast.span import after_activation
 from ganjax.esrgan.networks.generators.architecture import Architecture, Layout
-from ganjax.esrgan.networks.generators.blocks import rgb_mean
+from ganjax.esrgan.networks.generators.blocks import repeat, rgb_mean
 from ganjax.esrgan.networks.generators.upsamplers import shuffled_scale
 from ganjax.kernels.plain import masked
 from ganjax.nn.layers import Conv, pixel_shuffle
 from ganjax.types import require, require_positive
-from ganjax.weights.pytorch import KeyMap, State
+from ganjax.weights.pytorch import KeyMap, State, nest
 
 BLOCKS = 6
-_BRANCHED = {"first": "conv_1", "trunk": "conv_2"} | {
-    f"block{i}_conv{j}": f"block_{i}.c{j}_r" for i in range(1, BLOCKS + 1) for j in (1, 2, 3)
-}
+_BRANCHED = ["conv_1", "conv_2", *(f"block_{i + 1}.c{j}_r" for i in range(BLOCKS) for j in (1, 2, 3))]
 """The 3x3 convolutions that PyTorch's version trains as several branches."""
 _BRANCHES = ("conv.0", "conv.1", "conv.2", "sk")
+
+
+class Block(nn.Module):
+    """Three convolutions whose result h gates the residual sum: `(x + h) * (sigmoid(h) - 1/2)`."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        """The output, and the first features. The authors' SiLU is in place, so those are taken after it."""
+
+        def layer(name: str, h: jax.Array) -> jax.Array:
+            return masked(Conv(x.shape[-1], prefer=after_activation, name=name)(h), mask)
+
+        opening = nn.silu(layer("conv1", x))
+        h = layer("conv3", nn.silu(layer("conv2", opening)))
+        return (x + h) * jnp.tanh(h / 2) / 2, opening
 
 
 class SPAN(Architecture):
@@ -49,19 +63,14 @@ class SPAN(Architecture):
 
     @nn.compact
     def forward(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
-        def layer(name: str, h: jax.Array, size: int = 3) -> jax.Array:
-            return masked(Conv(self.width, size, name=name)(h), mask)
-
         channels = x.shape[-1]
         x = masked((x - rgb_mean(channels)) * 255, mask) if self.normalize else x
-        features = [layer("first", x)]
-        for i in range(1, BLOCKS + 1):
-            opening = nn.silu(layer(f"block{i}_conv1", features[-1]))
-            h = layer(f"block{i}_conv3", nn.silu(layer(f"block{i}_conv2", opening)))
-            features.append((h + features[-1]) * jnp.tanh(h / 2) / 2)  # sigmoid(h) - 1/2
-        # The last block's opening is taken after its activation, which the authors' code applies in place.
-        taps = [features[0], layer("trunk", features[-1]), features[1], opening]
-        h = layer("merge", jnp.concatenate(taps, -1), size=1)
+        shallow = masked(Conv(self.width, name="first")(x), mask)
+        early, _ = Block(name="first_block")(shallow, mask)
+        h = repeat(lambda h, _: Block(name="block")(h, mask)[0], BLOCKS - 2, early, name="middle")
+        h, late = Block(name="last_block")(h, mask)
+        deep = Conv(self.width, prefer=after_activation, name="trunk")(h)
+        h = masked(Conv(self.width, 1, name="merge")(jnp.concatenate([shallow, deep, early, late], -1)), mask)
         return pixel_shuffle(Conv(channels * self.scale**2, name="last")(h), self.scale)
 
     @classmethod
@@ -75,14 +84,23 @@ class SPAN(Architecture):
 
     @nn.nowrap
     def key_map(self, layout: Layout) -> KeyMap:
-        folded = {ours: f"{theirs}.eval_conv" for ours, theirs in _BRANCHED.items()}
-        return folded | {"merge": "conv_cat", "last": "upsampler.0"}
+        first, *middle, last = (f"block_{i + 1}" for i in range(BLOCKS))
+        block = {f"conv{j}": f"c{j}_r.eval_conv" for j in (1, 2, 3)}
+        return {
+            "first": "conv_1.eval_conv",
+            **nest("first_block", first, block),
+            **nest("middle/block", middle, block),
+            **nest("last_block", last, block),
+            "trunk": "conv_2.eval_conv",
+            "merge": "conv_cat",
+            "last": "upsampler.0",
+        }
 
     @nn.nowrap
     def import_state(self, state: State) -> State:
         """Where a file has branches they count, because the folded copy beside them may be stale."""
         state = {key: value for key, value in state.items() if key != "no_norm"}
-        for name in _BRANCHED.values():
+        for name in _BRANCHED:
             if f"{name}.sk.weight" in state:
                 branches = [
                     [state.pop(f"{name}.{branch}.{leaf}").astype(float) for leaf in ("weight", "bias")]
@@ -96,7 +114,7 @@ class SPAN(Architecture):
         rgb = state["conv_1.eval_conv.weight"].shape[1] == 3
         require(rgb or not self.normalize, "other programs take a SPAN with `normalize` to be for RGB")
         state = {**state} if self.normalize else {**state, "no_norm": np.zeros(1, np.float32)}
-        for name in _BRANCHED.values():
+        for name in _BRANCHED:
             branches = _unfold(state[f"{name}.eval_conv.weight"], state[f"{name}.eval_conv.bias"])
             for branch, (weight, bias) in zip(_BRANCHES, branches, strict=True):
                 state[f"{name}.{branch}.weight"], state[f"{name}.{branch}.bias"] = weight, bias
