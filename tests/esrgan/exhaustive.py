@@ -69,7 +69,9 @@ def test_pixels(tmp_path, build, scale, options):
     ids=name,
 )
 def test_gradients(build, options):
-    oracle.check_gradients(build(2, **options))
+    # With more pixels, some leaky ReLU has an input of about 1e-8, where the slope depends on the precision.
+    size = (9, 11) if build is oracle.esrgan_plus else (19, 27)
+    oracle.check_gradients(build(2, **options), size)
 
 
 @pytest.mark.parametrize("build", BUILDERS, ids=name)

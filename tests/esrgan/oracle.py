@@ -134,7 +134,7 @@ def check_tiny_picture(network):
     np.testing.assert_allclose(ganjax.esrgan.upscale(model, x).clip(0, 1), want, atol=1e-4)
 
 
-def check_gradients(network, size=(19, 27)):
+def check_gradients(network, size):
     """Compares the gradient of every weight, to 1e-4 of its largest entry."""
     (model, theirs), x = both(network), noise(2, *size, 3)
     for block in theirs.model.modules():
@@ -151,8 +151,6 @@ def check_gradients(network, size=(19, 27)):
     want = {name: p.grad.numpy() for name, p in theirs.model.named_parameters() if p.grad is not None}
     assert len(want) >= sum(1 for _ in jax.tree.leaves(model.params)) // 2
     # A bias that a softmax or a norm cancels has only rounding errors for a gradient.
-    floor = 1e-3 * np.median([abs(gradient).max() for gradient in want.values()])
+    floor = 1e-5 * np.median([abs(gradient).max() for gradient in want.values()])
     for name, gradient in want.items():
-        np.testing.assert_allclose(
-            got[name], gradient, atol=1e-4 * abs(gradient).max() + 1e-2 * floor, err_msg=name
-        )
+        np.testing.assert_allclose(got[name], gradient, atol=1e-4 * abs(gradient).max() + floor, err_msg=name)
