@@ -1,11 +1,15 @@
-"""Every architecture at two sizes and every scale, with its variants, and the gradients of one size.
+"""Every architecture at two sizes and every scale, with its variants, its gradients and its training.
 
 It is too slow for the usual suite, so pytest runs it only when it is named.
 """
 
+import numpy as np
 import pytest
 
+import ganjax
+from ganjax.esrgan import layouts
 from tests.esrgan import oracle
+from tests.support import logged, tiny_esrgan
 
 STEPPED, ANY = (1, 2, 3, 4, 8), (1, 2, 3, 4, 5, 8)
 SIZES = [
@@ -63,6 +67,12 @@ def test_pixels(tmp_path, build, scale, options):
     oracle.check_pixels(build(scale, **options), tmp_path, size=(37, 21))
 
 
+def test_swinir_after_a_pixel_unshuffle(tmp_path):
+    network = oracle.swinir(4, start_unshuffle=2)
+    network.conv_first = oracle.torch.nn.Sequential(oracle.torch.nn.Identity(), network.conv_first)
+    assert oracle.check_pixels(network, tmp_path, size=(32, 48)).scale == 2  # spandrel takes no odd size
+
+
 @pytest.mark.parametrize(
     ("build", "options"),
     [*((build, {}) for build in BUILDERS), (oracle.realplksr, {"dysample": True, "layer_norm": True})],
@@ -77,3 +87,30 @@ def test_gradients(build, options):
 @pytest.mark.parametrize("build", BUILDERS, ids=name)
 def test_a_picture_smaller_than_a_window(build):
     oracle.check_tiny_picture(build(2))
+
+
+@pytest.mark.parametrize("build", BUILDERS, ids=name)
+def test_it_learns_from_scratch(tmp_path, build):
+    generator = oracle.both(build(2))[0].generator
+    generator = generator.clone(remat=True) if hasattr(generator, "remat") else generator
+    settings = {"psnr.generator": generator, "psnr.steps": 100, "gan.steps": 0, "batch_size": 4}
+    ganjax.fit(tiny_esrgan(**settings), tmp_path)
+    losses = [row["loss"] for row in logged(tmp_path) if "loss" in row]
+    assert losses[-1] < min(0.06, 0.7 * losses[0])
+
+
+@pytest.mark.parametrize("build", BUILDERS, ids=name)
+def test_a_file_is_finetuned_blended_and_exported(tmp_path, build):
+    oracle.torch.save(oracle.random_state(build(2)), tmp_path / "start.pth")
+    settings = {"crop": 32, "batch_size": 4, "halvings": 1, "discriminator.width": 4, "network": "none"}
+    recipe = ganjax.recipe(
+        "esrgan-finetune", data="photos", init=tmp_path / "start.pth", steps=10, **settings
+    )
+    ganjax.fit(recipe, tmp_path / "run")
+    tuned, x = ganjax.load(tmp_path / "run"), oracle.noise(1, 19, 27, 3)
+    layouts.save_for_pytorch(tuned.blend(0.5), tmp_path / "blend.safetensors")
+    want = oracle.run(
+        oracle.spandrel.ModelLoader().load_from_file(tmp_path / "blend.safetensors"), x
+    ).detach()
+    np.testing.assert_allclose(tuned.blend(0.5)(x), want, atol=1e-4)
+    assert abs(tuned.blend(0)(x) - want.numpy()).max() > 2e-4

@@ -108,3 +108,16 @@ def test_the_defaults_are_the_published_sizes_and_trace_in_bfloat16(network, par
 def test_what_other_programs_would_misread_is_not_exported(network, channels, message):
     with pytest.raises(ganjax.UserError, match=message):
         layouts.to_pytorch(random_model(network, channels))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"layers.0.blocks.0.attn.attns.0.rpe_biases": np.full((1, 2), 1e6)}, "from 1 to 1024 pixels"),
+        ({"absolute_pos_embed": np.zeros((1, 4, 32))}, "surplus +absolute_pos_embed"),
+    ],
+)
+def test_a_transformer_that_cannot_be_built_is_refused(change, message):
+    state = layouts.to_pytorch(random_model(DAT(1, 32, 1, heads=2, blocks=2, window=(2, 4))))
+    with pytest.raises(ganjax.UserError, match=message):
+        layouts.from_pytorch(state | change)

@@ -9,12 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from ganjax.nn.dense import einsum
+from ganjax.types import require
 
 Window = tuple[int, int]
 """A height and a width."""
 
 MASKED = -100.0
 """Added to the logits of pixels that must not see each other. Trained weights expect this, not infinity."""
+
+
+def require_window(window: Window) -> None:
+    """Refuses an empty window, and one whose pairs of pixels would fill the memory."""
+    fits = min(window) > 0 and math.prod(window) <= 1024
+    require(fits, f"a window must hold from 1 to 1024 pixels, not {window[0]}x{window[1]}")
 
 
 def partition(x: Any, window: Window) -> Any:

@@ -128,7 +128,7 @@ class DAT(Transformer):
         require(self.blocks % 2 == self.heads % 2 == 0, "blocks and heads must be even")
         require(self.width >= 32, f"width must be at least 32, not {self.width}")
         require(widened(self.width, self.mlp_ratio) % 2 == 0, "width times mlp_ratio must be even")
-        require(min(self.window) > 0, f"the window's sides must be above zero, not {self.window}")
+        attention.require_window(self.window)
         super().__post_init__()
 
     @nn.nowrap

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from ganjax.esrgan.networks.generators import attention
 from ganjax.esrgan.networks.generators.architecture import Layout
 from ganjax.esrgan.networks.generators.transformer import SwinLayer, Transformer, detect_window, swin_buffers
 from ganjax.nn.layers import Conv, leaky_relu
@@ -32,7 +33,8 @@ class DRCT(Transformer):
     shift: bool = True
 
     def __post_init__(self) -> None:
-        require_positive(self, "window", "growth")
+        require_positive(self, "growth")
+        attention.require_window((self.window, self.window))
         super().__post_init__()
         for width in (self.width + k * self.growth for k in range(len(LAYERS))):
             heads = self._heads(width)

@@ -83,8 +83,9 @@ class HAT(Transformer):
     squeeze_width: int = 6
 
     def __post_init__(self) -> None:
-        require_positive(self, "blocks", "window", "conv_width", "squeeze_width")
-        require(self.overlap >= 0, f"overlap must be at least zero, not {self.overlap}")
+        require_positive(self, "blocks", "conv_width", "squeeze_width")
+        attention.require_window((self.window, self.window))
+        require(0 <= self.overlap <= self.window, f"overlap must be from 0 to the window, not {self.overlap}")
         super().__post_init__()
 
     @property

@@ -137,7 +137,8 @@ class OmniSR(Architecture):
     pad_mode = "constant"
 
     def __post_init__(self) -> None:
-        require_positive(self, "scale", "width", "depth", "blocks", "window")
+        require_positive(self, "scale", "width", "depth", "blocks")
+        attention.require_window((self.window, self.window))
         require(self.width % HEADS == 0, f"width must be a multiple of {HEADS}, not {self.width}")
         super().__post_init__()
 

@@ -1,14 +1,16 @@
 """SwinIR."""
 
+import math
 from typing import Self
 
 import flax.linen as nn
 import jax
 
+from ganjax.esrgan.networks.generators import attention
 from ganjax.esrgan.networks.generators.architecture import Layout
 from ganjax.esrgan.networks.generators.blocks import repeat
 from ganjax.esrgan.networks.generators.transformer import SwinLayer, Transformer, detect_window, swin_buffers
-from ganjax.types import require_positive
+from ganjax.types import require, require_positive
 from ganjax.weights.pytorch import KeyMap, State, count
 
 _BLOCK = "layers.{}.residual_group.blocks.{}"
@@ -22,18 +24,21 @@ class SwinIR(Transformer):
     Attributes:
         blocks: the layers in a group.
         window: the side of a window.
+        unshuffle: folds squares of this side into channels first.
     """
 
     blocks: int = 6
     window: int = 8
+    unshuffle: int = 1
 
     def __post_init__(self) -> None:
-        require_positive(self, "blocks", "window")
+        require_positive(self, "blocks", "unshuffle")
+        attention.require_window((self.window, self.window))
         super().__post_init__()
 
     @property
     def size_multiple(self) -> int:
-        return self.window
+        return self.window * self.unshuffle
 
     @property
     def gain(self) -> float:
@@ -53,9 +58,13 @@ class SwinIR(Transformer):
         table = state.get(f"{first}.attn.relative_position_bias_table")
         if table is None or f"{first}.attn.qkv.weight" not in state or count(state, r".*\.overlap_attn\..*"):
             return None
+        unshuffle = 1
+        if (folded := state.get("conv_first.1.weight")) is not None:  # of RGB, after a pixel unshuffle
+            state, unshuffle = {**state, "conv_first.weight": folded[:, :3]}, math.isqrt(folded.shape[1] // 3)
         fields, channels = cls.detect_frame(state, f"{first}.mlp.fc1")
+        fields["scale"] //= unshuffle
         blocks = count(state, _BLOCK.format(0, r"\d+") + r"\.norm1\.weight")
-        return cls(**fields, **detect_window(table), blocks=blocks), channels
+        return cls(**fields, **detect_window(table), blocks=blocks, unshuffle=unshuffle), channels
 
     @nn.nowrap
     def key_map(self, layout: Layout) -> KeyMap:
@@ -63,6 +72,11 @@ class SwinIR(Transformer):
 
     @nn.nowrap
     def export_state(self, state: State, layout: Layout) -> State:
+        if self.unshuffle > 1:
+            rgb = state["conv_first.1.weight"].shape[1] == 3 * self.unshuffle**2
+            require(
+                rgb and self.upsampler != "direct", "other programs unshuffle only RGB, and not with `direct`"
+            )
         state = {**state}
         for group in range(self.depth):
             for i in range(self.blocks):

@@ -13,7 +13,7 @@ from ganjax.esrgan.networks.generators import attention, upsamplers
 from ganjax.esrgan.networks.generators.architecture import Architecture
 from ganjax.esrgan.networks.generators.attention import Window
 from ganjax.esrgan.networks.generators.blocks import SMALL, gelu, layer_norm, linear, repeat, rgb_mean
-from ganjax.nn.layers import Conv, leaky_relu
+from ganjax.nn.layers import Conv, leaky_relu, pixel_unshuffle
 from ganjax.types import require, require_choice, require_positive
 from ganjax.weights.pytorch import KeyMap, State, nest
 
@@ -42,13 +42,19 @@ class Transformer(Architecture):
     remat: bool = config.free(False)
 
     min_size = 16
+    unshuffle = 1
 
     def __post_init__(self) -> None:
         require_positive(self, "scale", "width", "depth", "heads", "mlp_ratio")
         require_choice(self, "upsampler")
         require(self.width % self.heads == 0, f"{self.heads} heads do not divide the width, {self.width}")
-        upsamplers.factors(self.upsampler, self.scale)
+        upsamplers.factors(self.upsampler, self.enlargement)
         super().__post_init__()
+
+    @property
+    def enlargement(self) -> int:
+        """The upsampler's, which makes up for any pixel unshuffle."""
+        return self.scale * self.unshuffle
 
     @property
     def gain(self) -> float:
@@ -59,10 +65,10 @@ class Transformer(Architecture):
     def forward(self, x: jax.Array) -> jax.Array:
         mean = rgb_mean(x.shape[-1])
         x = (x - mean) * self.gain
-        shallow = Conv(self.width, name="first")(x)
+        shallow = Conv(self.width, name="first")(pixel_unshuffle(x, self.unshuffle))
         deep = repeat(self.group, self.depth, layer_norm("first_norm")(shallow), name="groups")
         h = shallow + self.closing(layer_norm("norm")(deep))
-        y = upsamplers.Upsampler(self.upsampler, self.scale, x.shape[-1], name="upsampler")(h)
+        y = upsamplers.Upsampler(self.upsampler, self.enlargement, x.shape[-1], name="upsampler")(h)
         return (x + y if self.upsampler == "none" else y) / self.gain + mean
 
     @nn.nowrap
@@ -98,11 +104,11 @@ class Transformer(Architecture):
             return layers if self.bottleneck else {"closing": key}
 
         return {
-            "first": "conv_first",
+            "first": "conv_first" if self.unshuffle == 1 else "conv_first.1",
             "first_norm": "patch_embed.norm",
             **nest("groups", [f"layers.{i}" for i in range(self.depth)], {**group, **closing("conv")}),
             **closing("conv_after_body"),
-            **upsamplers.key_map(self.upsampler, self.scale),
+            **upsamplers.key_map(self.upsampler, self.enlargement),
         }
 
     @nn.nowrap
