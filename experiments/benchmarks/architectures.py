@@ -1,17 +1,21 @@
 """Times each upscaler architecture at its published size beside spandrel's, on a CPU.
 
-    python experiments/benchmarks/architectures.py [NAME ...] [--contenders NAME ...]
+    python experiments/benchmarks/architectures.py [NAME ...]
 
-All get the same 128x128 picture at x4. ganjax loads the weights that spandrel's network starts with.
+All enlarge the same 128x128 picture by 4. ganjax loads the weights that spandrel's network starts with.
 """
 
-import functools
+import statistics
+import sys
+import time
+from collections.abc import Callable
 
+import jax
 import numpy as np
 import torch
-from race import main
 from spandrel.architectures import DAT, DRCT, ESRGAN, HAT, PLKSR, SPAN, OmniSR, SwinIR
-from timing import measure
+
+from ganjax.esrgan import layouts
 
 GROUPS = {"embed_dim": 180, "num_heads": [6] * 6, "upscale": 4, "upsampler": "pixelshuffle"}
 NETWORKS = {
@@ -27,23 +31,35 @@ NETWORKS = {
 }
 
 
-def contend(name: str, contender: str) -> dict[str, float]:
+def seconds(call: Callable[[], object], at_least: float = 2.0) -> float:
+    """The median time of as many calls as fill so many seconds."""
+    times: list[float] = []
+    while not times or sum(times) < at_least:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+@torch.no_grad()
+def in_pytorch(network: torch.nn.Module, x: np.ndarray, layout: torch.memory_format) -> float:
+    network = network.to(memory_format=layout)
+    picture = torch.tensor(x).permute(0, 3, 1, 2).contiguous(memory_format=layout)
+    network(picture[..., :32, :32])  # a warm-up
+    return seconds(lambda: network(picture))
+
+
+def compare(name: str) -> str:
     network, x = NETWORKS[name]().eval(), np.random.default_rng(0).random((1, 128, 128, 3), np.float32)
-    timed = functools.partial(measure, on_gpu=False, repeats=9 if name in ("span", "omnisr") else 2)
-    if contender == "ganjax":
-        import jax
-
-        from ganjax.esrgan import layouts
-
-        jax.config.update("jax_enable_compilation_cache", False)
-        model = layouts.from_pytorch({key: value.numpy() for key, value in network.state_dict().items()})
-        return timed(lambda: model(x), jax.block_until_ready)
-    layout = torch.channels_last if contender == "tuned" else torch.contiguous_format
-    network, picture = network.to(memory_format=layout), torch.tensor(x).permute(0, 3, 1, 2)
-    picture = picture.contiguous(memory_format=layout)
-    with torch.inference_mode():
-        return timed(lambda: network(picture), id)
+    model = layouts.from_pytorch({key: value.numpy() for key, value in network.state_dict().items()})
+    first, ours = (seconds(lambda: model(x).block_until_ready(), at_least) for at_least in (0, 2))
+    shipped, tuned = (in_pytorch(network, x, f) for f in (torch.contiguous_format, torch.channels_last))
+    times = " | ".join(f"{1e3 * t:,.0f}" for t in (shipped, tuned, ours))
+    return f"| {name} | {times} | {tuned / ours:.2f}x | {first - ours:.1f} |"
 
 
 if __name__ == "__main__":
-    main(__doc__, contend, list(NETWORKS))
+    jax.config.update("jax_enable_compilation_cache", False)
+    print("| Architecture | As shipped, ms | Tuned | ganjax | Against tuned | Compilation, s |")
+    for name in sys.argv[1:] or NETWORKS:
+        print(compare(name), flush=True)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ganjax.esrgan.networks.generators import attention
+from ganjax.esrgan.networks.generators import attention, upsamplers
 from ganjax.esrgan.networks.generators.architecture import Layout
 from ganjax.esrgan.networks.generators.blocks import SMALL, average_pixel, gelu, layer_norm, linear, repeat
 from ganjax.esrgan.networks.generators.transformer import (
@@ -91,6 +91,12 @@ class HAT(Transformer):
     @property
     def size_multiple(self) -> int:
         return self.window
+
+    @property
+    def floats_per_pixel(self) -> int:
+        """Some sixteen maps and the overlapping layer's logits, unless the upsampler needs more."""
+        logits = self.heads * (self.window + 2 * self.overlap) ** 2
+        return max(16 * self.width + logits, 3 * upsamplers.WIDTH * self.scale**2)
 
     @nn.nowrap
     def group(self, x: jax.Array, index: jax.Array) -> jax.Array:

@@ -63,15 +63,19 @@ class SPAN(Architecture):
 
     @nn.compact
     def forward(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+        # The first and last layers each start 16 times smaller than usual, which makes up for the 255.
+        outer = nn.initializers.variance_scaling(
+            1 / 3 / (16**2 if self.normalize else 1), "fan_in", "uniform"
+        )
         channels = x.shape[-1]
         x = masked((x - rgb_mean(channels)) * 255, mask) if self.normalize else x
-        shallow = masked(Conv(self.width, name="first")(x), mask)
+        shallow = masked(Conv(self.width, kernel_init=outer, name="first")(x), mask)
         early, _ = Block(name="first_block")(shallow, mask)
         h = repeat(lambda h, _: Block(name="block")(h, mask)[0], BLOCKS - 2, early, name="middle")
         h, late = Block(name="last_block")(h, mask)
         deep = Conv(self.width, prefer=after_activation, name="trunk")(h)
         h = masked(Conv(self.width, 1, name="merge")(jnp.concatenate([shallow, deep, early, late], -1)), mask)
-        return pixel_shuffle(Conv(channels * self.scale**2, name="last")(h), self.scale)
+        return pixel_shuffle(Conv(channels * self.scale**2, kernel_init=outer, name="last")(h), self.scale)
 
     @classmethod
     def detect(cls, state: State, scale: int | None) -> tuple[Self, int] | None:
