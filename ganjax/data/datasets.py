@@ -98,6 +98,9 @@ def _from_folder(folder: Path, without: PathLike | None) -> dict[Split, Images]:
     for part, names in layout.of_folder(folder, paths, without).items():
         first = next(iter(names))
         if len(names) > 1 or not _is_stack(first):
+            shape = _shape(first)
+            stacks = len(shape) == 3 and 4 < shape[2] == shape[1] != shape[0]
+            require(not stacks, f"{first} is a stack of pictures among other files; name it, or use --mix")
             found[part] = _files({path: n for path, n in names.items() if path.suffix.lower() != ".npz"})
         elif part != "train":
             within = _from_file(first)
@@ -111,11 +114,13 @@ def _from_folder(folder: Path, without: PathLike | None) -> dict[Split, Images]:
 
 def _is_stack(path: Path) -> bool:
     """Whether a file in a folder holds many pictures, and not one field with its channels last."""
-    if path.suffix.lower() != ".npy":
-        return path.suffix.lower() == ".npz"
-    (array,) = arrays.open(path).values()
-    grey = array.ndim == 3 and array.shape[2] > 4 and 2 * array.shape[2] > array.shape[1]
-    return grey or array.ndim > 3 or bool(_imagenet_side(path))
+    shape = _shape(path)
+    grey = len(shape) == 3 and shape[2] > 4 and 2 * shape[2] > shape[1]
+    return grey or len(shape) > 3 or path.suffix.lower() == ".npz" or bool(_imagenet_side(path))
+
+
+def _shape(path: Path) -> tuple[int, ...]:
+    return next(iter(arrays.open(path).values())).shape if path.suffix.lower() == ".npy" else ()
 
 
 def _files(found: Mapping[Path, str]) -> Images:

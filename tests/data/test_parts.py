@@ -145,6 +145,13 @@ def test_a_grey_stack_is_as_many_pictures_for_every_system(task, spec, tmp_path,
     assert [(x.shape[-1], x.dtype) for x in batch.values()] == [(1, np.uint8)]
 
 
+def test_several_stacks_in_a_folder_do_not_pass_for_fields(tmp_path):
+    for name in "ab":
+        np.save(tmp_path / f"{name}.npy", noise(0, 20, 8, 8))
+    with pytest.raises(ganjax.UserError, match=r"a\.npy is a stack of pictures among other files"):
+        datasets.open(tmp_path)
+
+
 def test_arrays_have_parts_and_mix_with_their_labels_matched_by_name(tmp_path):
     x = np.arange(40, dtype=np.float32).reshape(20, 2)
     np.savez(tmp_path / "a.npz", x_train=x, label_train=["b", "c"] * 10, x_val=-x, x_test=100 * x)

@@ -90,6 +90,7 @@ def test_a_fine_tune_is_judged_on_degraded_pictures_beside_its_start(home):
     _, start, first, truth = (sheet[24:, i * 52 : i * 52 + 48] for i in range(4))
     np.testing.assert_array_equal(start, first)
     np.testing.assert_array_equal(truth, photo()[:, ::-1])
+    assert ganjax.evaluate(model, "one")["split"] == "train"
     with pytest.raises(ganjax.UserError, match="give --best=-dists"):
         stages.prepare(finetune(data="one", best="dists"))
 
