@@ -88,7 +88,9 @@ def recipe_on(system, data, **settings):
 @pytest.mark.parametrize("system", catalog.SYSTEMS)
 def test_the_test_part_changes_no_bit_of_a_model(system, tmp_path, monkeypatch):
     recipe = recipe_on(system, data := tmp_path / "data")
-    monkeypatch.setattr(type(recipe.task), "pictures", lambda *_: {})  # for speed
+    # A run's only evaluation has no models to choose among, and is slow to compile.
+    monkeypatch.setattr("ganjax.training.loop.StageRun._evaluate", lambda *_: None)
+    monkeypatch.setattr("ganjax.training.writers.FolderWriter.flush", lambda _: None)
     for count, name in enumerate(["crack", "dent"], 1):
         shutil.rmtree(data / "test", ignore_errors=True)
         write_part(system, data / "test" / name, 1000 * count, count)
