@@ -24,14 +24,15 @@ class Comparison:
 
     @classmethod
     def of(cls, records: Mapping[str, Record]) -> "Comparison":
-        """The comparison of these run folders, given each one's record."""
+        """The comparison of these run folders, given their records. Each goes by its name, or its path."""
+        names = {run: Path(run).absolute().name for run in records}
+        names = names if len(set(names.values())) == len(names) else {run: run for run in records}
         logs = {run: read_rows(Path(run, METRICS).expanduser()) for run in records}
-        settings = [_settings(record) for record in records.values()]
         return cls(
-            list(records),
-            {name: values for name, values in _columns(settings).items() if _differs(name, settings)},
+            list(names.values()),
+            _differences([_settings(record) for record in records.values()]),
             _columns([_scores(records[run], rows) for run, rows in logs.items()]),
-            [row | {"run": run} for run, rows in logs.items() for row in rows],
+            [row | {"run": names[run]} for run, rows in logs.items() for row in rows],
         )
 
     def plot(self, path: Path) -> None:
@@ -50,15 +51,26 @@ def _columns(each: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: [other.get(name) for other in each] for values in each for name in values}
 
 
-def _differs(name: str, each: list[dict[str, Any]]) -> bool:
-    """A setting that is off in some runs, and that the others do not have, is no difference."""
-    values = [settings[name] for settings in each if name in settings]
-    return any(value != values[0] for value in values) or (len(values) < len(each) and bool(values[0]))
+def _differences(each: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """A setting that some runs merely lack is left out if it is off, or if its group is listed already."""
+    found: dict[str, list[Any]] = {}
+    for name, row in _columns(each).items():
+        first, *others = present = [settings[name] for settings in each if name in settings]
+        explained = name.startswith(tuple(f"{key}." for key in found))
+        added = len(present) < len(each) and first and not explained
+        if added or any(value != first for value in others):
+            found[name] = row
+    return found
 
 
 def _settings(record: Record) -> dict[str, Any]:
-    code = {f"{name} (code)": digest[:8] for name, digest in record.code.items()}
-    return {"recipe": record.recipe, **record.settings, "data (content)": record.data_fingerprint, **code}
+    """With a digest for the data and for any code, and without the settings of stages that are skipped."""
+    skipped = tuple(
+        k.removesuffix("steps") for k, v in record.settings.items() if k.endswith(".steps") and v == 0
+    )
+    code = {f"{name}.digest": digest[:8] for name, digest in record.code.items()}
+    found = {"recipe": record.recipe, **record.settings, "data.digest": record.data_fingerprint, **code}
+    return {k: v for k, v in found.items() if not k.startswith(skipped) or k.endswith(".steps")}
 
 
 def _scores(record: Record, rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -77,7 +89,9 @@ def _scores(record: Record, rows: list[dict[str, Any]]) -> dict[str, Any]:
 def _setting(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(_setting, value))
-    return str(value.get("function", value) if isinstance(value, dict) else value)
+    return (
+        str(value.get("function", value)).partition(".<locals>")[0] if isinstance(value, dict) else str(value)
+    )
 
 
 def _score(value: float | None) -> str:

@@ -10,7 +10,7 @@ from ganjax.losses import adversarial, pixel
 from ganjax.training import schedules
 from ganjax.training.recipe import Recipe
 from ganjax.training.run_folder import INIT, Record
-from ganjax.types import listing, require
+from ganjax.types import UserError, listing, require
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,11 @@ def recipe_of(record: Record, folder: Path, built_in: Recipe, relatives: Iterabl
     known = [
         part for part in config.parts((*trees, *choices, *modules)) if part.__module__.startswith("ganjax.")
     ]
-    settings = record.migrated(built_in).settings
-    recipe = config.unflatten(built_in, settings, known)
+    try:
+        settings = record.migrated(built_in).settings
+        recipe = config.unflatten(built_in, settings, known)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise UserError(f"a setting has a value of the wrong type ({error})") from error
     config.require_same(settings, recipe, "it cannot be rebuilt as it was")
     if (first := sum(record.horizons.values())) != record.steps:
         log.warning("%s was lengthened from %d steps; a repeat spreads its schedules over all", folder, first)

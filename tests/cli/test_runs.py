@@ -57,6 +57,21 @@ def test_a_config_keeps_chosen_groups_and_terms_and_refuses_code(tmp_path):
         ganjax.recipe(recorded(ganjax.recipe("esrgan", loss__pixel=lambda a, b: a - b), tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": [1]}, "wrong type"),
+        ({"sede": 1}, "no setting sede"),
+        ({"task": "os.system"}, "task is os.system"),
+    ],
+)
+def test_a_config_that_was_edited_badly_is_refused(change, message, tmp_path):
+    record = json.loads((path := recorded(tiny("esrgan"), tmp_path)).read_text())
+    path.write_text(json.dumps(record | {"settings": record["settings"] | change}))
+    with pytest.raises(ganjax.UserError, match=message):
+        ganjax.recipe(path)
+
+
 def test_the_command_repeats_a_run_from_its_own_copy_of_the_starting_model(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(catalog, "_relatives", lambda name: {"line": regression()})
     monkeypatch.setattr(ganjax, "fit", lambda *args: catalog.fit(*args, classes=[weights.Model]))
