@@ -2,10 +2,9 @@
 
 import datetime
 import json
-import os
-import select
-import socket
+import socketserver
 import sys
+import threading
 
 import h5py
 import numpy as np
@@ -138,27 +137,34 @@ def test_jabs_is_read_through_sleap_io(tmp_path):
     assert (found.parts[0], found.confidence.max()) == ("NOSE", 0.75)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a named pipe")
-def test_no_video_that_a_file_names_is_opened(tmp_path):
-    os.mkfifo(pipe := tmp_path / "clip.mp4")
-    held = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
-    os.write(held, bytes(4096))  # whoever opens it reads some, and does not hang
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        for video in (str(pipe), f"http://127.0.0.1:{server.getsockname()[1]}/clip.mp4"):
-            one = labels(XY[:, 1:], "m", "PLACEHOLDER.mp4")
-            one.save(str(tmp_path / "a.slp"))
-            with h5py.File(tmp_path / "a.slp", "r+") as file:
-                described = file.pop("videos_json")[0].replace(b"PLACEHOLDER.mp4", video.encode())
+def test_no_video_that_a_file_names_is_opened(tmp_path, monkeypatch):
+    touched, real_open = [], open
+
+    class Server(socketserver.BaseRequestHandler):
+        def handle(self):
+            touched.append("the address")
+
+    def spy(file, *args, **options):
+        touched.extend([file] if str(file).endswith("clip.mp4") else [])
+        return real_open(file, *args, **options)
+
+    one, local = labels(XY[:, 1:], "m", "PLACEHOLDER.mp4"), tmp_path / "clip.mp4"
+    local.touch()
+    monkeypatch.setattr("builtins.open", spy)
+    with socketserver.TCPServer(("127.0.0.1", 0), Server) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        for video in (local.as_posix(), f"http://127.0.0.1:{server.server_address[1]}/clip.mp4"):
+            one.save(str(project := tmp_path / "a.slp"))
+            with h5py.File(project, "r+") as file:
+                described = file["videos_json"][0].replace(b"PLACEHOLDER.mp4", video.encode())
+                del file["videos_json"]
                 file["videos_json"] = np.array([described])
-            assert_reads(tmp_path / "a.slp", XY[:, 1:], ("m",))
-            sio.save_labelstudio(one, path := str(tmp_path / "a.json"))
-            (tmp_path / "a.json").write_text(
-                (tmp_path / "a.json").read_text().replace("PLACEHOLDER.mp4", video)
-            )
-            assert_reads(path, XY[:, 1:], ("",), score=None)
-        assert not select.select([server], [], [], 0)[0]
-    assert len(os.read(held, 8192)) == 4096
-    os.close(held)
+            assert_reads(project, XY[:, 1:], ("m",))
+            sio.save_labelstudio(one, str(studio := tmp_path / "a.json"))
+            studio.write_text(studio.read_text().replace("PLACEHOLDER.mp4", video))
+            assert_reads(studio, XY[:, 1:], ("",), score=None)
+        server.shutdown()
+    assert not touched
 
 
 def test_an_isolated_reader_gives_its_result_and_its_refusals(tmp_path):
