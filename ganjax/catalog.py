@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ganjax.training.writers import Writer
 
 SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae", "facevid")
-"""Packages that are imported when needed. Each has `recipes.RECIPES`, `model.CLASSES` and `evaluate`, and its
+"""Packages that are imported when needed. Each has `recipes.RECIPES`, `CLASSES` and `evaluate`, and its
 name is its models' `kind` and part of its recipes' names."""
 BASELINES = ("bicubic", "lanczos")
 DEFAULT_UPSCALER = "compact-x4"
@@ -125,7 +125,7 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
     try:
         if model_file.METADATA_KEY in metadata:
             kind = model_file.kind_in(metadata)
-            own = importlib.import_module(f"ganjax.{kind}.model").CLASSES if kind in SYSTEMS else ()
+            own = importlib.import_module(f"ganjax.{kind}").CLASSES if kind in SYSTEMS else ()
             loaded = model_file.restore(arrays, metadata, (*own, *classes))
         else:
             loaded = _from_pytorch(arrays, scale, classes)

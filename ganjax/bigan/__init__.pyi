@@ -9,6 +9,7 @@ from .evaluation import evaluate as evaluate
 from .folders import encode_files as encode_files
 from .folders import examine_files as examine_files
 from .method import Bidirectional as Bidirectional
+from .model import CLASSES as CLASSES
 from .model import BiGAN as BiGAN
 from .model import Detector as Detector
 from .networks.given import Given as Given

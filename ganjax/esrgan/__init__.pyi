@@ -6,6 +6,7 @@ from .folders import upscale_files as upscale_files
 from .layouts import save_for_pytorch as save_for_pytorch
 from .method import GanPhase as GanPhase
 from .method import PixelPhase as PixelPhase
+from .model import CLASSES as CLASSES
 from .model import Upscaler as Upscaler
 from .networks.discriminators import UNetDiscriminator as UNetDiscriminator
 from .networks.discriminators import VGGDiscriminator as VGGDiscriminator

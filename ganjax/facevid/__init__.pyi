@@ -6,6 +6,7 @@ from .files import animate_file as animate_file
 from .geometry import Geometry as Geometry
 from .geometry import Pose as Pose
 from .method import FaceVid as FaceVid
+from .model import CLASSES as CLASSES
 from .model import Animator as Animator
 from .model import Networks as Networks
 from .networks.detectors import Canonical as Canonical

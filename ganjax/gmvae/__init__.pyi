@@ -5,6 +5,7 @@ from .model import Clusterer as Clusterer
 from .model import sample as sample
 from .networks import Autoencoder as Autoencoder
 from .pose.job import cluster_files as cluster_files
+from .pose.preparation import CLASSES as CLASSES
 from .pose.task import PoseTracks as PoseTracks
 from .tasks import Arrays as Arrays
 from .tasks import Pictures as Pictures

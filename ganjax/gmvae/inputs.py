@@ -1,14 +1,13 @@
 """What a model takes in."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 
 from ganjax.data.selection import Selection
 from ganjax.gmvae import warps
-from ganjax.gmvae.pose.preparation import Preparation
 from ganjax.nn.pixels import to_unit
 
 
@@ -27,8 +26,8 @@ class Inputs:
     """The number of yes-or-no labels that an example has."""
     selection: Selection | None = None
     """How images were chosen and framed."""
-    pose: Preparation | None = None
-    """How tracks become windows."""
+    pose: Any = None
+    """How tracks became windows, as a frozen dataclass of the pose package's. The VAE only keeps it."""
 
     @property
     def kind(self) -> Literal["vectors", "windows", "images"]:

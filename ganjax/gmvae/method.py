@@ -12,10 +12,10 @@ import optax
 
 from ganjax import config
 from ganjax.gmvae import mixture_fit, warps
-from ganjax.gmvae.evaluation import BATCH
 from ganjax.gmvae.inputs import Inputs
 from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.networks import Autoencoder, Prior
+from ganjax.gmvae.scores import BATCH
 from ganjax.gmvae.sources import spread_out
 from ganjax.losses.decorrelation import decorrelation
 from ganjax.losses.mixtures import Mixture, kl_bound, monte_carlo_kl, overlap

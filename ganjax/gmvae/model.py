@@ -13,7 +13,6 @@ import numpy as np
 from ganjax.data.selection import Selection
 from ganjax.gmvae.inputs import Inputs
 from ganjax.gmvae.networks import Autoencoder, Prior
-from ganjax.gmvae.pose.preparation import Preparation, Settings
 from ganjax.losses.mixtures import Mixture, kl_bound
 from ganjax.nn import compute
 from ganjax.nn.dropout import predictive
@@ -94,7 +93,7 @@ class Clusterer(Model):
         check_match(shapes, self.params, f"the weights do not fit a model of {self.inputs.summary}")
 
 
-CLASSES = (Clusterer, Autoencoder, Prior, Inputs, Selection, Preparation, Settings)
+CLASSES = (Clusterer, Autoencoder, Prior, Inputs, Selection)
 
 
 def sample(

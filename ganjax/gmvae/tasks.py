@@ -14,7 +14,7 @@ from ganjax.data.images import Images
 from ganjax.data.layout import Split
 from ganjax.data.selection import Selection
 from ganjax.data.source import digest
-from ganjax.gmvae import evaluation
+from ganjax.gmvae import scores
 from ganjax.gmvae.inputs import Inputs
 from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.sources import Examples, spread_out, stretches
@@ -32,12 +32,12 @@ class Judging:
     """The scores and pictures that all of this system's tasks share."""
 
     def score(self, model: Clusterer, held_out: Examples) -> dict[str, Any]:
-        return evaluation.score(model, held_out.take(spread_out(len(held_out), SCORED)))
+        return scores.score(model, held_out.take(spread_out(len(held_out), SCORED)))
 
     def pictures(self, model: Clusterer, data: Splits) -> dict[str, np.ndarray]:
         """The codes by cluster; for images, also each cluster's mean and draws, and reconstructions."""
         source: Any = data.held_out or data.train
-        indices = spread_out(len(source), evaluation.BATCH)
+        indices = spread_out(len(source), scores.BATCH)
         x = source.read(indices, indices.astype(np.uint64))["x"]
         found = jax.device_get(model(x))
         pictures = {"codes": embeddings.picture(found["code"], found["cluster"])}

@@ -8,10 +8,9 @@ import jax
 import numpy as np
 
 from ganjax import config
-from ganjax.gmvae import recipes
-from ganjax.gmvae.model import CLASSES, Clusterer
-from ganjax.gmvae.pose import task
-from ganjax.gmvae.pose.preparation import Settings
+from ganjax.gmvae.model import Clusterer
+from ganjax.gmvae.pose import recipes, task
+from ganjax.gmvae.pose.preparation import CLASSES, Settings
 from ganjax.gmvae.pose.study import Study
 from ganjax.gmvae.sources import Examples
 from ganjax.gmvae.tasks import Judging

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ganjax import config, jobs
-from ganjax.gmvae.model import CLASSES, Clusterer
+from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.pose import recordings, report, summary
-from ganjax.gmvae.pose.preparation import Preparation
+from ganjax.gmvae.pose.preparation import CLASSES, Preparation
 from ganjax.gmvae.pose.recordings import Recording
 from ganjax.gmvae.pose.study import Labelled, Study, label
 from ganjax.io import sheets, tensors

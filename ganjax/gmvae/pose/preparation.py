@@ -3,6 +3,7 @@
 import dataclasses
 
 from ganjax import config
+from ganjax.gmvae import model
 from ganjax.io.tracks.layout import MOST_CONFIDENT
 from ganjax.types import require, require_positive
 
@@ -59,3 +60,7 @@ class Preparation:
     def length(self) -> int:
         """The frames in a window."""
         return max(round(self.settings.window * self.rate), 2)
+
+
+CLASSES = (*model.CLASSES, Preparation, Settings)
+"""What a model file may be built from, whether or not it is for tracks."""

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from ganjax.gmvae import evaluation
+from ganjax.gmvae import scores
 from ganjax.gmvae.model import Clusterer
 from ganjax.gmvae.pose import features, skeleton
 from ganjax.gmvae.pose.cleaning import Cleaned, clean
@@ -108,7 +108,7 @@ def _label_frames(model: Clusterer, cleaned: Cleaned, preparation: Preparation) 
     codes = np.full((count, model.autoencoder.latent), np.nan, np.float32)
     clusters, confidence = np.full(count, -1), np.full(count, np.nan, np.float32)
     spans = [(start, stop) for start, stop in stretches(cleaned.known) if stop - start >= length]
-    found = evaluation.over(features.windows([cleaned], preparation), model) if spans else {}
+    found = scores.over(features.windows([cleaned], preparation), model) if spans else {}
     for start, stop in spans:
         nearest = done + np.clip(np.arange(stop - start) - length // 2, 0, stop - start - length)
         shares = ndimage.uniform_filter1d(found["probabilities"][nearest], length | 1, 0, mode="nearest")
