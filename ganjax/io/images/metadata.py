@@ -91,9 +91,9 @@ class Metadata:
         x = np.linspace(0, 1, 1024, dtype=np.float32)
         srgb = np.where(x < 0.04045, x / 12.92, ((x + 0.055) / 1.055) ** 2.4)
         curve: dict[str, Any] = {"gamma": gamma} if gamma else {"transferfunction": srgb}
-        return imagecodecs.cms_profile(
-            "gray" if grey else "rgb", whitepoint=points[:2], primaries=points[2:], **curve
-        )
+        if grey:
+            return imagecodecs.cms_profile("gray", whitepoint=points[:2], **curve)
+        return imagecodecs.cms_profile("rgb", whitepoint=points[:2], primaries=points[2:], **curve)
 
 
 def resolution(x: Any, y: Any, inches: float | None) -> Resolution | None:
