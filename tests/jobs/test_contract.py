@@ -12,7 +12,8 @@ from ganjax import cli
 from ganjax.gmvae.pose.simulation import simulate
 from ganjax.io import files, images, records, video
 from ganjax.jobs import Output, Outputs
-from tests.support import logged, photo
+from ganjax.training.run_folder import Record
+from tests.support import photo
 from tests.systems import RUNS, tiny
 
 # The line, with IN for its input; a file that it writes; and words that change every result.
@@ -234,14 +235,16 @@ def test_results_and_runs_inside_an_input_folder_are_not_inputs(name, run):
     assert contents(f"{folder}/first") == contents(f"{folder}/second")
 
 
-def test_a_run_inside_its_own_data_resumes_beside_results(run, monkeypatch):
-    for i in range(3):
+@pytest.mark.parametrize("system", ["esrgan", "distaug", "bigan"])
+def test_a_run_inside_its_own_data_may_resume_beside_results(system, run, monkeypatch):
+    for i in range(20):
         images.write(f"data/{i}.png", images.Picture(np.roll(photo(32, 32), i, 0)))
     monkeypatch.chdir("data")
-    ganjax.fit(tiny("esrgan", data="."), "runs/sr")
+    recipe, folder = tiny(system, data="."), Path("runs/sr")
+    (first := Record.of(recipe, recipe.task.open(".", None))).write(folder)
+    shutil.copy("0.png", folder / "curves.png")
     run("upscale . --model bicubic --out large")
-    ganjax.fit(tiny("esrgan", data=".", steps=3), "runs/sr")
-    assert logged(Path("runs/sr"))[-1]["step"] == 3
+    assert Record.continued(folder, recipe, recipe.task.open(".", None)) == first
 
 
 def test_a_smaller_job_removes_the_rest_of_the_earlier_one(run):
