@@ -152,7 +152,7 @@ def test_the_command_takes_a_strip(capsys):
         ("bicubic", "kind facevid, not esrgan"),
         ("model.safetensors --start 11", "from 0 to 10"),
         ("model.safetensors --absolute --movement 2", "only to relative"),
-        ("model.safetensors --out a.png", "must end in"),
+        ("model.safetensors --out a.jpg", "must end in"),
         ("model.safetensors --driving a.mp4", "overwrite"),
         ("model.safetensors --driving face.png", "not a strip"),
         ("model.safetensors --driving other.npz", "it lacks 'format_version'"),
