@@ -42,7 +42,7 @@ def save_onnx(model: Model, path: PathLike) -> float:
         upscaler.scaling,
         np.random.default_rng(0).uniform(0.3, 0.7, (1, 37, 42, upscaler.channels)),
     )
-    x = np.float32(scaling.from_unit(pattern) if scaling else pattern)
+    x = (scaling.from_unit(pattern) if scaling else pattern).astype(np.float32)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     theirs = session.run(None, {"input": x.transpose(0, 3, 1, 2)})[0].transpose(0, 2, 3, 1)
     with compute.reference():

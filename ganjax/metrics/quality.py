@@ -47,7 +47,7 @@ def _score(
     height, width, _ = output.shape
     require(min(height, width) >= smallest, f"{name} needs {smallest} pixels a side, not {width}x{height}")
     require(height * width <= MOST_PIXELS, f"{name} takes up to {MOST_PIXELS:,} pixels, not {width}x{height}")
-    a, b = (np.float32(convert(x) / _peak(x))[None] for x in (output, truth))
+    a, b = ((convert(x)[None] / _peak(x)).astype(np.float32) for x in (output, truth))
     with compute.using(compute.Compute.choose("float32")):
         return float(compare(a, b)[0])
 

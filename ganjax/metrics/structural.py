@@ -25,7 +25,8 @@ def ms_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
         For each pair, the mean over its channels, which is 1 for equal pictures.
     """
     require(min(a.shape[1:3]) >= WINDOW, f"MS-SSIM needs {WINDOW} pixels a side, not {min(a.shape[1:3])}")
-    a, b, terms = jnp.moveaxis(a, -1, 1), jnp.moveaxis(b, -1, 1), []
+    a, b = jnp.moveaxis(a, -1, 1), jnp.moveaxis(b, -1, 1)
+    terms: list[jax.Array] = []
     while len(terms) < len(EXPONENTS) and min(a.shape[2:]) >= WINDOW:
         mean_a, mean_b, mean_product, mean_squares = _local_means(jnp.stack([a, b, a * b, a * a + b * b]))
         product, squares = mean_a * mean_b, mean_a**2 + mean_b**2

@@ -5,7 +5,7 @@ so does everything else of four axes, so that neighbouring ones cancel.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -14,7 +14,8 @@ from onnx import helper
 
 from ganjax.weights.onnx.graph import NCHW, NHWC, Node, Sizes, Unsupported, made_by, node, transposed
 
-Value = Node | np.ndarray
+Value: TypeAlias = Any
+"""A `Node`, or a NumPy array for a constant."""
 _ELEMENTWISE = {
     **{name: name.title() for name in ("add", "sub", "mul", "div", "max", "min", "neg", "abs", "exp", "log")},
     **{name: name.title() for name in ("tanh", "erf", "sqrt", "pow", "floor", "and", "or", "not")},
@@ -33,7 +34,7 @@ def _run(jaxpr: core.Jaxpr, inputs: Sequence[Value], sizes: Sizes) -> list[Value
     values = dict(zip((*jaxpr.constvars, *jaxpr.invars), inputs, strict=True))
 
     def read(atom: Any) -> Value:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, core.Literal) else values[atom]
+        return values[atom] if isinstance(atom, core.Var) else np.asarray(atom.val, atom.aval.dtype)
 
     for equation in jaxpr.eqns:
         results = _Equation(equation, sizes).translate(*map(read, equation.invars))
@@ -52,11 +53,11 @@ def _on_pictures(operator: str, x: Value, *others: Any, **attributes: Any) -> Va
 class _Equation:
     """One equation of a program. Each rule is named for the primitive or jitted function that it serves."""
 
-    def __init__(self, equation: core.JaxprEqn, sizes: Sizes) -> None:
+    def __init__(self, equation: Any, sizes: Sizes) -> None:
         self.primitive, self.params, self.sizes = equation.primitive, equation.params, sizes
-        self.shapes = [atom.aval.shape for atom in equation.invars]  # type: ignore[attr-defined]
+        self.shapes = [atom.aval.shape for atom in equation.invars]
         self.result: Any = equation.outvars[0].aval
-        self.inner = next((self.params[k] for k in ("jaxpr", "call_jaxpr") if k in self.params), None)
+        self.inner: Any = next((self.params[k] for k in ("jaxpr", "call_jaxpr") if k in self.params), None)
 
     def translate(self, *inputs: Any) -> Value | list[Value]:
         name = self.primitive.name
@@ -107,7 +108,7 @@ class _Equation:
 
     def call(self, *inputs: Value) -> list[Value]:
         closed = hasattr(self.inner, "consts")
-        return (translate if closed else _run)(self.inner, inputs, self.sizes)  # type: ignore[arg-type]
+        return (translate if closed else _run)(self.inner, inputs, self.sizes)
 
     def function_scan(self, *inputs: Any) -> list[Value]:
         stacked = [
@@ -160,7 +161,7 @@ class _Equation:
         conv = made_by(_channels_first(a), "Conv") if len(self.shapes[0]) == 4 else None
         is_bias = isinstance(b, np.ndarray) and b.shape == (1, 1, 1, *self.result.shape[3:])
         if conv and len(conv.inputs) == 2 and is_bias:
-            return transposed(node("Conv", *conv.inputs, np.ravel(b), **conv.attributes), NHWC)  # type: ignore[arg-type]
+            return transposed(node("Conv", *conv.inputs, np.ravel(b), **conv.attributes), NHWC)
         return self.elementwise("Add", a, b)
 
     def primitive_rsqrt(self, x: Value) -> Value:
@@ -207,8 +208,8 @@ class _Equation:
     def primitive_dynamic_slice(self, x: Value, *starts: Value) -> Value:
         if any(isinstance(start, Node) for start in starts):
             raise Unsupported("a slice that starts at a computed place")
-        ends = [int(start) + size for start, size in zip(starts, self.result.shape, strict=True)]  # type: ignore[arg-type]
-        return self.sliced(x, list(map(int, starts)), ends, [1] * len(ends))  # type: ignore[arg-type]
+        ends = [int(start) + size for start, size in zip(starts, self.result.shape, strict=True)]
+        return self.sliced(x, list(map(int, starts)), ends, [1] * len(ends))
 
     def primitive_gather(self, x: Value, index: Value) -> Value:
         """Only as JAX spells plain indexing when sizes are symbolic."""
@@ -245,22 +246,22 @@ class _Equation:
     def primitive_reshape(self, x: Value) -> Value:
         return self._repetition(x) or node("Reshape", x, self.sizes(*self.result.shape))
 
-    def _repetition(self, x: Value) -> Node | None:
+    def _repetition(self, x: Value) -> Value | None:
         """`repeat` of a picture along one axis, which JAX spells as a broadcast and then a reshape."""
         expand = made_by(x, "Expand")
-        unsqueeze = expand and made_by(expand.inputs[0], "Unsqueeze")
+        unsqueeze: Value = expand and made_by(expand.inputs[0], "Unsqueeze")
         if not unsqueeze or len(self.shapes[0]) != 5 or np.size(unsqueeze.inputs[1]) != 1:
             return None
-        axis, shape = int(np.ravel(unsqueeze.inputs[1])[0]) - 1, list(self.shapes[0])  # type: ignore[arg-type]
+        axis, shape = int(np.ravel(unsqueeze.inputs[1])[0]) - 1, list(self.shapes[0])
         count = shape.pop(axis + 1)
         shape[axis] *= count
         if axis < 1 or tuple(shape) != self.result.shape:
             return None
         if axis == 3:
-            return _on_pictures("Gather", unsqueeze.inputs[0], np.arange(shape[3]) // count, axis=1)  # type: ignore[return-value]
+            return _on_pictures("Gather", unsqueeze.inputs[0], np.arange(shape[3]) // count, axis=1)
         picture, scales = _channels_first(unsqueeze.inputs[0]), np.ones(4, np.float32)
-        if earlier := made_by(picture, "Resize"):  # one resize serves both sides
-            picture, scales = earlier.inputs[0], np.array(earlier.inputs[2])
+        if made_by(picture, "Resize"):  # one resize serves both sides
+            picture, scales = picture.inputs[0], picture.inputs[2].copy()
         scales[NHWC[axis]] *= count
         options = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
-        return transposed(node("Resize", picture, np.zeros(0, np.float32), scales, **options), NHWC)  # type: ignore[return-value]
+        return transposed(node("Resize", picture, np.zeros(0, np.float32), scales, **options), NHWC)
