@@ -29,7 +29,7 @@ def compare(
         models: Each as `load` takes it. `bicubic` and `lanczos` take the others' scale.
         data: The data sets.
         out: A folder for `scores.csv`. Upscalers add `pictures.csv`, with a row for each picture and model,
-            and `crops.png`, with labelled crops side by side.
+            and `crops.png`, with labelled crops side by side. Fields add `spectra.png`.
         overwrite: Replaces those files even if they are not the results of these models and data.
         scale: As for `load`.
         **options: As for `evaluate`. `alpha` applies to those upscalers that have both generators.
@@ -40,26 +40,32 @@ def compare(
     upscalers = all(model.kind == "esrgan" for model in loaded.values())
     outputs, files = jobs.Outputs("evaluate", overwrite=overwrite), {}
     if out is not None:
-        for name in ("scores.csv", "pictures.csv", "crops.png") if upscalers else ("scores.csv",):
+        for name in (
+            ("scores.csv", "pictures.csv", "crops.png", "spectra.png") if upscalers else ("scores.csv",)
+        ):
             files[name] = jobs.Output(Path(out).expanduser() / name, [*names, *specs])
         outputs.plan(files.values(), catalog.files_of(names), earlier=())
 
-    scores, pictures, crops = [], [], []
+    scores, pictures = [], []
+    cells: dict[str, list] = {"crops.png": [], "spectra.png": []}
     for spec in specs:
         if upscalers:
-            by_model, rows, cells = _compare_upscalers(loaded, spec, **options)
+            by_model, rows, crops, spectra = _compare_upscalers(loaded, spec, **options)
             pictures += [{"data": spec} | row for row in rows]
-            crops += cells
+            cells["crops.png"] += crops
+            cells["spectra.png"] += [] if spectra is None else [[spectra]]
         else:
             by_model = {name: catalog.evaluate(model, spec, **options) for name, model in loaded.items()}
         scores += [{"data": spec, "model": name} | row for name, row in by_model.items()]
 
     for name, output in reversed(files.items()):
+        if cells.get(name) == []:
+            continue
         with outputs.write(output) as path:
-            if name == "crops.png":
+            if name in cells:
                 from ganjax.viz import grids
 
-                images.write(path, images.Picture(grids.grid(crops)))
+                images.write(path, images.Picture(grids.grid(cells[name])))
             else:
                 sheets.write(path, *columns(scores if name == "scores.csv" else pictures))
     return scores

@@ -45,6 +45,29 @@ def wind(seed, side=64):
     return np.where((np.hypot(y, x) < 7)[..., None], np.nan, field).astype(np.float32)
 
 
+def winds(times, side):
+    """An xarray data set of such flows, without holes, on two levels of a band round the globe."""
+    import xarray
+
+    noise = np.random.default_rng(0).normal(size=(2, times, 2, side, side))
+    stream = ndimage.gaussian_filter(noise, 2, mode="wrap", axes=(3, 4))
+    u, v = np.tanh(stream / stream.std()).astype(np.float32)
+    dims, days = ("time", "level", "lat", "lon"), np.datetime64("2020-01-01") + np.arange(times)
+    return xarray.Dataset(
+        {
+            "u": (dims, 9 * u - 20, {"units": "m s-1", "standard_name": "eastward_wind"}),
+            "v": (dims, 4 * v + 3, {"units": "m s-1", "standard_name": "northward_wind"}),
+        },
+        {
+            "time": days,
+            "level": [500, 850],
+            "lat": np.arange(side, 0.0, -1),
+            "lon": np.arange(side) * 360 / side,
+        },
+        {"title": "Noise"},
+    )
+
+
 def tiny_esrgan(**settings):
     small = {
         "psnr.generator": Compact(width=8, depth=1),

@@ -19,6 +19,7 @@ def evaluate(
     alpha: float | None = None,
     metrics: tuple[Literal["lpips", "dists", "niqe", "ms_ssim"], ...] | None = None,
     degradation: Literal["clean", "photo", "real-esrgan"] | None = None,
+    variables: tuple[str, ...] | None = None,
     codes: dict[str, int] | None = None,
     backbone: Literal["inception", "dinov2"] | None = None,
     backbone_weights: str | None = None,
@@ -42,6 +43,7 @@ def evaluate(
         alpha: ESRGAN, with both generators: 0 is the PSNR one, 1 the GAN one (the default).
         metrics: ESRGAN: more scores, beside PSNR and SSIM.
         degradation: ESRGAN: how the small pictures are made. All models get the same ones.
+        variables: ESRGAN: those of a NetCDF or GeoTIFF file. By default the model's own, or else all.
         codes: DistAug: augmentations and their codes to score under, such as `rotation 1`.
         backbone: BiGAN: adds FID, KID, precision and recall on this network's features.
         backbone_weights: BiGAN: a file or hf:// address for the backbone, such as the standard FID weights.

@@ -17,6 +17,8 @@ def upscale(
     scale: int | None = None,
     tile: int | None = None,
     kind: Annotated[Literal["photo", "field"] | None, tyro.conf.arg(name="as")] = None,
+    variables: tuple[str, ...] | None = None,
+    non_negative: tuple[str, ...] = (),
     keep_location: bool = False,
     outscale: float | None = None,
     width: int | None = None,
@@ -28,7 +30,7 @@ def upscale(
     suffix: str = "",
     overwrite: bool = False,
 ) -> int:
-    """Enlarges pictures, folders, videos and animations, and prints the files that it wrote.
+    """Enlarges pictures, fields, folders, videos and animations, and prints the files that it wrote.
 
     Args:
         inputs: Files and folders.
@@ -38,7 +40,9 @@ def upscale(
         scale: The scale of bicubic, or of a PyTorch checkpoint that could be x2 or x3.
         tile: The largest side that the network sees at once. By default it fits the device's memory.
         kind: Whether pictures are photos or fields of measurements. By default their type and range tell.
-        keep_location: Copies a picture's GPS position, or a GeoTIFF's map coordinates, into its result.
+        variables: Those of a NetCDF or GeoTIFF file to upscale. By default the model's own, or else all.
+        non_negative: Those of them that must not fall below zero, if the model does not see to that.
+        keep_location: Copies a photo's GPS position, or an aerial photo's map coordinates, into its result.
         outscale: The result's size over the input's, if not the model's scale. The result is resized.
         width: The result's width in pixels. It keeps the input's proportions.
         height: Likewise. With both, the result fits within them.

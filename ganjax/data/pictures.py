@@ -48,9 +48,9 @@ def load(found: Images) -> list[Item]:
     Pixels are decoded once into a temporary file and mapped, so a set may be larger than memory.
     """
     if not isinstance(found.stored, np.ndarray):
-        return _spill(_decoded(found))
+        return spill(_decoded(found))
     items = (_item(found, i) for i in range(len(found)))
-    return list(items) if images.Picture(found.stored).is_photo else _spill(items)
+    return list(items) if images.Picture(found.stored).is_photo else spill(items)
 
 
 def _item(found: Images, index: int) -> Item:
@@ -80,7 +80,8 @@ def _decoded(found: Images) -> Iterator[Item]:
     require(not faults, listing("some files cannot be read", faults))
 
 
-def _spill(items: Iterator[Item]) -> list[Item]:
+def spill(items: Iterator[Item]) -> list[Item]:
+    """The items, with their pixels mapped from a temporary file."""
     with tempfile.TemporaryFile() as file:
         index = []
         for item in items:

@@ -8,7 +8,9 @@ from scipy import ndimage
 
 from ganjax.esrgan import evaluation
 from ganjax.esrgan.evaluation import Result, Row
+from ganjax.esrgan.fields.network import FieldNetwork
 from ganjax.esrgan.model import Upscaler, brightening
+from ganjax.esrgan.pairs import Pair
 from ganjax.metrics import quality
 from ganjax.nn.layers import nearest
 from ganjax.types import PathLike, listing, require
@@ -25,6 +27,8 @@ class Comparison(NamedTuple):
     """A row for each picture and model."""
     crops: list[list[np.ndarray]]
     """Rows of labelled uint8 pictures."""
+    spectra: np.ndarray | None
+    """For fields, a plot of their energy spectra."""
 
 
 def compare(
@@ -33,8 +37,17 @@ def compare(
     """Every model on the same inputs. The options are those of `evaluation.open_set`."""
     scales = [f"{name} is x{model.scale}" for name, model in models.items()]
     require(len({m.scale for m in models.values()}) == 1, listing("compare models of one scale", scales))
+    leading = max(models.values(), key=lambda model: isinstance(model.generator, FieldNetwork))
+    split, found = evaluation.open_set(leading, data, **options)
+    result = of_pairs(models, found, metrics)
+    return result._replace(scores={name: row | {"split": split} for name, row in result.scores.items()})
+
+
+def of_pairs(
+    models: Mapping[str, Upscaler], found: Sequence[Pair], metrics: Sequence[quality.Name] = ()
+) -> Comparison:
+    """The same for models of one scale, on pictures that have been read."""
     first = next(iter(models.values()))
-    split, found = evaluation.open_set(first, data, **options)
     scorer = evaluation.Scorer(found, first.scale, metrics)
     shown = set(np.linspace(0, len(found) - 1, MOST_CROPS).round().astype(int))
     each, pictures, crops = [], [], []
@@ -44,8 +57,9 @@ def compare(
             {"picture": result.name, "model": n} | row for n, row in zip(models, result.rows, strict=True)
         ]
         crops += _crops(result, list(models), first.scale) if i in shown else []
-    means = (scorer.mean(rows) | {"split": split} for rows in zip(*each, strict=True))
-    return Comparison(dict(zip(models, means, strict=True)), pictures, crops)
+    rows = dict(zip(models, zip(*each, strict=True), strict=True))
+    spectra = scorer.fields.plot(rows, first.scale) if scorer.fields else None
+    return Comparison({name: scorer.mean(own) for name, own in rows.items()}, pictures, crops, spectra)
 
 
 def side_by_side(cells: Sequence[tuple[str, np.ndarray]], zoom: int = 1) -> list[list[np.ndarray]]:

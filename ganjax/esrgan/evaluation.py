@@ -1,5 +1,6 @@
 """Scores by the papers' protocol for photos, and in the data's units for fields."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,12 @@ import numpy as np
 
 from ganjax.data import parts
 from ganjax.esrgan import degradations, pairs
+from ganjax.esrgan.fields import data as field_data
+from ganjax.esrgan.fields import limits
+from ganjax.esrgan.fields.cells import block_means
+from ganjax.esrgan.fields.network import FieldNetwork
+from ganjax.esrgan.fields.scores import FieldScores
+from ganjax.esrgan.fields.upscaling import enlarge, variables_for
 from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.pairs import Pair
 from ganjax.esrgan.upscaling import prepare, upscale_pictures
@@ -27,6 +34,7 @@ def evaluate(
     metrics: Sequence[quality.Name] = (),
     degradation: degradations.Name | degradations.Damage | None = None,
     seed: int = 0,
+    variables: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """The model's scores on a data set.
 
@@ -39,9 +47,12 @@ def evaluate(
         metrics: More scores beside PSNR and SSIM, for photos.
         degradation: How the small pictures are made, by name or with ranges of your own.
         seed: With a picture's content, it decides the picture's degradation.
+        variables: Those of a NetCDF or GeoTIFF file to score. By default the model's own, or else all.
     """
     model = prepare(model, alpha)
-    name, found = open_set(model, data, split=split, low=low, degradation=degradation, seed=seed)
+    name, found = open_set(
+        model, data, split=split, low=low, degradation=degradation, seed=seed, variables=variables
+    )
     return score(model, found, metrics) | {"split": name}
 
 
@@ -53,10 +64,17 @@ def open_set(
     low: PathLike | None = None,
     degradation: degradations.Name | degradations.Damage | None = None,
     seed: int = 0,
+    variables: Sequence[str] | None = None,
 ) -> tuple[str, list[Pair]]:
     """The part of the data to score the model on, and its name."""
     damage = degradations.named(degradation) if isinstance(degradation, str) else degradation
-    name, found = parts.scored(data, pairs.open(data, low=low, scale=model.scale), split, model.splits)
+    if variables or isinstance(model.generator, FieldNetwork) or field_data.has_netcdf(data):
+        opened = field_data.open(data, variables=variables_for(model, variables), low=low, scale=model.scale)
+    else:
+        opened = pairs.open(data, low=low, scale=model.scale)
+    name, found = parts.scored(data, opened, split, model.splits)
+    if next(iter(found)).high.shape[-1] == model.channels:
+        limits.warn_outside(model, (pair.high for pair in found), data)
     with naming(data):
         return name, degradations.applied(damage, list(found), seed)
 
@@ -88,60 +106,34 @@ class Scorer:
         require(not (metrics and found[0].is_field), f"{', '.join(metrics)} can score photos, but not fields")
         self._pairs, self._scale = found, scale
         self._metrics = {name: quality.load(name) for name in metrics}
-        self._fields = _Fields(found) if found[0].is_field else None
+        self.fields = FieldScores(found, scale) if found[0].is_field else None
 
     def results(self, models: Sequence[Upscaler]) -> Iterator[Result]:
         """One picture at a time, with the same input for every model."""
+        physical = any(isinstance(model.generator, FieldNetwork) for model in models)
         for pair in self._pairs:
-            low, truth = pair.at(self._scale)
+            low, truth = (dataclasses.replace(pair, reduce=block_means) if physical else pair).at(self._scale)
+            wraps = pair.wraps and truth.shape[1] == pair.high.shape[1]
             with naming(pair.name):
-                outputs = [upscale_pictures(model, [Picture(low)])[0].pixels for model in models]
+                if pair.variables and pair.is_field:
+                    outputs = [enlarge(model, low, wraps=wraps) for model in models]
+                else:
+                    outputs = [upscale_pictures(model, [Picture(low)])[0].pixels for model in models]
                 rows = [self._row(output, truth) for output in outputs]
             yield Result(pair.name, low, truth, outputs, rows)
 
     def mean(self, rows: Sequence[Row]) -> Row:
         """One model's scores on the set, from those on its pictures."""
-        if self._fields:
-            scores = self._fields.pooled(rows)
+        if self.fields:
+            scores = self.fields.pooled(rows)
         else:
             scores = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
         return scores | {"count": len(rows), "scale": self._scale}
 
     def _row(self, output: np.ndarray, truth: np.ndarray) -> Row:
         inside = (slice(self._scale, -self._scale),) * 2
-        if self._fields:
-            return self._fields.row(output[inside], truth[inside])
+        if self.fields:
+            return self.fields.row(output[inside], truth[inside])
         a, b, peak = fidelity.luma(output[inside]), fidelity.luma(truth[inside]), np.iinfo(truth.dtype).max
         row = {"psnr": fidelity.psnr(np.mean((a - b) ** 2), peak), "ssim": fidelity.ssim(a, b, peak)}
         return row | {name: metric(output, truth) for name, metric in self._metrics.items()}
-
-
-class _Fields:
-    """Errors are pooled over all known pixels. A channel's peak is its range over the true fields."""
-
-    def __init__(self, found: Sequence[Pair]) -> None:
-        highs = np.fmax.reduce([np.fmax.reduce(pair.high, (0, 1)) for pair in found]).astype(np.float64)
-        self._lows = np.fmin.reduce([np.fmin.reduce(pair.high, (0, 1)) for pair in found])
-        self._peaks = np.where(highs > self._lows, highs - self._lows, 1)
-
-    def row(self, output: np.ndarray, truth: np.ndarray) -> Row:
-        a, b = (x.astype(np.float64) - self._lows for x in (output, truth))  # SSIM takes values from zero up
-        sums = {
-            "squares": np.nansum((a - b) ** 2, (0, 1)),
-            "counts": (~np.isnan(a - b)).sum((0, 1)),
-            "ssims": [fidelity.ssim(a[..., c], b[..., c], peak) for c, peak in enumerate(self._peaks)],
-        }
-        return sums | (self.pooled([sums]) if np.all(sums["counts"]) else {})
-
-    def pooled(self, rows: Sequence[Row]) -> Row:
-        squares, counts, ssims = (np.array([row[k] for row in rows]) for k in ("squares", "counts", "ssims"))
-        require(counts.any(0).all(), "a channel has no known value to score")
-        errors = squares.sum(0) / counts.sum(0)
-        psnrs = list(map(fidelity.psnr, errors, self._peaks))
-        return {
-            "psnr": float(np.mean(psnrs)),
-            "ssim": None if np.isnan(ssims).all() else float(np.nanmean(ssims)),
-            "rmse": np.sqrt(errors).tolist(),
-            "channel_psnr": psnrs,
-            "range": self._peaks.tolist(),
-        }

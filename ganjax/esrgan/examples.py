@@ -1,5 +1,7 @@
 """From a stored batch to what the networks see, on the device."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -36,6 +38,8 @@ def prepare(
     scaling: Scaling | None,
     flips: bool,
     degradation: Damage | None,
+    reduce: Callable[[jax.Array, int], jax.Array] = shrink,
+    vectors: Sequence[tuple[int, int]] = (),
 ) -> Examples:
     """Trims the crops to fit the scale, augments them, and makes the small pictures if the data has none."""
     side = batch["high"].shape[1] // scale
@@ -49,7 +53,10 @@ def prepare(
     }
     flip_keys, damage_keys = (example_keys(k, len(batch["high"])) for k in jax.random.split(key))
     if flips:
-        batch = {name: jax.vmap(_flip)(flip_keys, x) for name, x in batch.items()}
+        batch = {
+            name: jax.vmap(functools.partial(_flip, vectors=vectors))(flip_keys, x)
+            for name, x in batch.items()
+        }
 
     high = to_unit(batch["high"], scaling)
     if degradation:
@@ -57,16 +64,22 @@ def prepare(
         return Examples(
             jax.vmap(lambda k, x: degradation(k, x, scale))(damage_keys, target), high, target, None
         )
-    low = to_unit(batch["low"] if "low" in batch else shrink(batch["high"], scale), scaling)
+    low = to_unit(batch["low"] if "low" in batch else reduce(batch["high"], scale), scaling)
     if scaling is None:
         return Examples(low, high, high, None)
     filled = fill_holes(high)
     return Examples(fill_holes(low), filled, filled, ~jnp.isnan(high + nearest(low, scale)))
 
 
-def _flip(key: jax.Array, x: jax.Array) -> jax.Array:
-    """One of the eight flips and turns of a square."""
+def _flip(key: jax.Array, x: jax.Array, vectors: Sequence[tuple[int, int]] = ()) -> jax.Array:
+    """One of the eight flips and turns of a square. `vectors` are (eastward, northward), with north up."""
     vertical, horizontal, diagonal = jax.random.bernoulli(key, shape=(3,))
+    if vectors:
+        planes = list(jnp.unstack(x, axis=-1))
+        for east, north in vectors:
+            u, v = jnp.where(horizontal, -1, 1) * planes[east], jnp.where(vertical, -1, 1) * planes[north]
+            planes[east], planes[north] = jnp.where(diagonal, -v, u), jnp.where(diagonal, -u, v)
+        x = jnp.stack(planes, -1)
     x = jnp.where(vertical, x[::-1], x)
     x = jnp.where(horizontal, x[:, ::-1], x)
     return jnp.where(diagonal, x.swapaxes(0, 1), x)

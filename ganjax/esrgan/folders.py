@@ -10,13 +10,14 @@ from tqdm.auto import tqdm
 
 from ganjax import jobs
 from ganjax.esrgan import picture_files, upscaling, video_files
+from ganjax.esrgan.fields import upscaling as field_files
 from ganjax.esrgan.options import Options
-from ganjax.io import images, video
+from ganjax.io import fields, images, video
 from ganjax.jobs import Job, Output, Report
 from ganjax.types import PathLike, require
 from ganjax.weights import Model
 
-_SUFFIXES = (*images.SUFFIXES, *video.SUFFIXES)
+_SUFFIXES = (*images.SUFFIXES, *video.SUFFIXES, *fields.NETCDF)
 
 
 def upscale_files(
@@ -32,7 +33,7 @@ def upscale_files(
 
     `out` is a file if there is one input file and it has a picture's or video's suffix. Otherwise it is a
     folder, which gets the inputs' tree: each stem plus .png, .tif where PNG cannot hold the data, or .mp4.
-    An animation keeps its format.
+    An animation, a NetCDF file or a GeoTIFF of fields keeps its format.
 
     Args:
         overwrite: lets a name in the folder replace a file that was not made from the same input.
@@ -44,10 +45,11 @@ def upscale_files(
     outputs = _outputs(job, jobs.paths(inputs), Path(out).expanduser(), how, settings)
     due = job.plan(outputs)
 
-    videos = dict.fromkeys(filter(video.is_video, due))
+    streamed = {x: field_files.upscale for x in due if field_files.takes(x, due[x].path.suffix.lower(), how)}
+    streamed |= dict.fromkeys(filter(video.is_video, due), video_files.upscale)
     steps = itertools.chain(
-        picture_files.upscale(job, upscaler, {x: due[x] for x in due if x not in videos}, how),
-        (job.attempt(x, video_files.upscale, job, upscaler, x, due[x], how) for x in videos),
+        picture_files.upscale(job, upscaler, {x: due[x] for x in due if x not in streamed}, how),
+        (job.attempt(x, upscale, job, upscaler, x, due[x], how) for x, upscale in streamed.items()),
     )
     with tqdm(total=len(outputs), unit="file", delay=1, disable=len(outputs) == 1) as bar:
         for _ in steps:
@@ -79,6 +81,10 @@ def _outputs(job: Job, inputs: Sequence[Path], out: Path, how: Options, settings
     require(places, f"no pictures or videos in {', '.join(map(str, inputs))}")
 
     def output(source: Path, stem: Path) -> Output:
+        if field_files.takes(source, how.extension, how):
+            return Output(
+                stem.with_name(stem.name + how.suffix + field_files.suffix(source)), [source], settings
+            )
         suffix = video_files.suffix(source, how) if (moving := video.is_video(source)) else ".png"
         first = Output(stem.with_name(stem.name + how.suffix + suffix), [source], settings)
         return first if moving else picture_files.choose(job, source, first, how)

@@ -11,12 +11,15 @@ from ganjax import config
 from ganjax.esrgan import degradations
 from ganjax.esrgan.crops import Crops
 from ganjax.esrgan.examples import Examples, prepare
+from ganjax.esrgan.fields.cells import block_means
+from ganjax.esrgan.fields.network import FieldNetwork
 from ganjax.esrgan.model import Scaling, Upscaler
 from ganjax.esrgan.networks.discriminators import VGGDiscriminator
 from ganjax.esrgan.networks.generators import ARCHITECTURES
 from ganjax.losses import adversarial
 from ganjax.losses.catalogue import TERMS, picture_loss
 from ganjax.nn.replicas import mean
+from ganjax.nn.resize import shrink
 from ganjax.training import Adam, GradientMethod, Loss, Network, Optimizer, State, accumulate
 from ganjax.training.optimizers import update_ema
 from ganjax.types import (
@@ -57,7 +60,7 @@ class PixelPhase(GradientMethod):
     degradation: degradations.Damage | None = config.choice(None, degradations.CHOICES)
     """How small pictures are made from large ones. None, or `clean`, for MATLAB's bicubic."""
     flips: bool | None = None
-    """Random flips and turns. None for photos only, since they falsify vector fields."""
+    """Random flips and turns. None for photos, and for fields whose vectors are declared."""
     ema: float = 0.999
     micro_batches: int = 1
 
@@ -114,14 +117,18 @@ class PixelPhase(GradientMethod):
 
     def _examples(self, state: State, batch: Batch) -> Examples:
         generator, inputs = state.networks["generator"].module, state.extras["inputs"]
+        physical = isinstance(generator, FieldNetwork)
+        vectors = generator.vectors if physical else ()
         return prepare(
             batch,
             state.key_for("examples"),
             scale=generator.scale,
             channels=inputs.channels,
             scaling=inputs.scaling,
-            flips=inputs.scaling is None if self.flips is None else self.flips,
+            flips=inputs.scaling is None or bool(vectors) if self.flips is None else self.flips,
             degradation=None if "low" in batch or inputs.scaling else self.degradation,
+            reduce=block_means if physical else shrink,
+            vectors=vectors,
         )
 
     def _starting_model(self, key: jax.Array, data: Crops, start: Model | None) -> Upscaler:

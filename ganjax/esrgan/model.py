@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ganjax.esrgan.fields.network import FieldNetwork, Quantity
 from ganjax.esrgan.networks.generators import ARCHITECTURES, Architecture, Bicubic, Lanczos, architecture_of
 from ganjax.nn import compute, pixels
 from ganjax.types import Params, require
@@ -113,10 +114,11 @@ class Upscaler(Model):
 
     @property
     def summary(self) -> str:
-        return f"a x{self.scale} {type(self.generator).__name__} for {self.channels} channel(s)"
+        network = self.generator.network if isinstance(self.generator, FieldNetwork) else self.generator
+        return f"a x{self.scale} {type(network).__name__} for {self.channels} channel(s)"
 
 
-CLASSES = (Upscaler, Scaling, Bicubic, Lanczos, *ARCHITECTURES.values())
+CLASSES = (Upscaler, Scaling, FieldNetwork, Quantity, Bicubic, Lanczos, *ARCHITECTURES.values())
 """What a model file may be built from, unless its reader adds more."""
 
 

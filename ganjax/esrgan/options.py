@@ -24,8 +24,12 @@ class Options:
     """The largest side that the network sees at once."""
     kind: upscaling.Kind | None = None
     """Whether the pictures are photos or fields of measurements. None judges each."""
+    variables: Sequence[str] | None = None
+    """Those of a NetCDF or GeoTIFF file to upscale. None for the model's own, or else all."""
+    non_negative: Sequence[str] = ()
+    """Those of them that must not fall below zero."""
     keep_location: bool = False
-    """Whether a picture's GPS position, or a GeoTIFF's map coordinates, go into its result."""
+    """Whether a photo's GPS position, or an aerial photo's map coordinates, go into its result."""
     outscale: float | None = None
     """The result's size over the input's, in place of the model's scale."""
     width: int | None = None
@@ -56,6 +60,10 @@ class Options:
     @property
     def encoding(self) -> video.Encoding:
         return video.Encoding(self.codec, self.crf, self.quality)
+
+    @property
+    def resizes(self) -> bool:
+        return bool(self.outscale or self.width or self.height)
 
     @property
     def extension(self) -> str | None:

@@ -15,6 +15,7 @@ from ganjax.data.images import Images
 from ganjax.data.layout import Split
 from ganjax.data.parts import Listed
 from ganjax.data.pictures import Item
+from ganjax.io.fields import Variable
 from ganjax.nn.resize import shrink
 from ganjax.types import PathLike, listing, require
 
@@ -34,6 +35,12 @@ class Pair:
     checksum: int = 0
     reduce: Callable[[np.ndarray, int], np.ndarray] = shrink
     """Makes a missing partner, at a scale. By default as MATLAB does."""
+    variables: tuple[Variable, ...] = ()
+    """A field's channels, if they have names."""
+    time: str | None = None
+    """What the levels of one time share. It sorts as the times do."""
+    wraps: bool = False
+    """Whether the last column is the first one's neighbour."""
 
     @property
     def is_field(self) -> bool:
@@ -65,7 +72,7 @@ class Pair:
         s = self.scale or 1
         low = None if self.low is None else self.low[top : top + height, left : left + width]
         high = self.high[top * s : (top + height) * s, left * s : (left + width) * s]
-        return Pair(self.name, high, low, self.checksum, self.reduce)
+        return dataclasses.replace(self, high=high, low=low, wraps=False)
 
 
 def open(

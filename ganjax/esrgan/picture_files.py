@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ganjax.esrgan import upscaling
+from ganjax.esrgan.fields import limits
 from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.options import GROUP_BYTES, Options, enlarge
-from ganjax.io import images
+from ganjax.io import fields, images
 from ganjax.io.images import Picture
 from ganjax.io.threads import THREADS, prefetch
 from ganjax.jobs import Job, Output, groups
-from ganjax.types import UserError
+from ganjax.types import UserError, require
 
 
 class _Item(NamedTuple):
@@ -46,7 +47,12 @@ def upscale(job: Job, model: Upscaler, outputs: dict[Path, Output], options: Opt
         pages, output = _read(source, options), outputs[source]
         if not output.named and options.extension not in images.WRITABLE:
             output = _as(output, images.suffix_for(*pages))
+        require(
+            not (options.variables or options.non_negative),
+            "--variables and --non-negative are for NetCDF and GeoTIFF fields, at the model's own scale",
+        )
         upscaling.check(model, *pages, kind=options.kind)
+        limits.warn_outside(model, (page.pixels for page in pages), source)
         height, width = pages[0].pixels.shape[:2]
         factor = max(options.size(height, width, model.scale)) / max(height, width)
         images.check_format(output.path, *pages, scale=factor)
@@ -79,7 +85,8 @@ def upscale(job: Job, model: Upscaler, outputs: dict[Path, Output], options: Opt
 
 
 def _read(source: Path, options: Options) -> list[Picture]:
-    return images.read_pages(source, location=options.keep_location)
+    resized_field = options.resizes and options.kind != "photo" and fields.is_geotiff(source)
+    return images.read_pages(source, location=options.keep_location or resized_field)
 
 
 def _as(output: Output, suffix: str) -> Output:

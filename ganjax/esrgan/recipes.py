@@ -2,12 +2,16 @@
 
 from ganjax.data.pictures import EMBEDDED
 from ganjax.esrgan.degradations import Degradation, Photo
+from ganjax.esrgan.fields.method import FieldPhase
+from ganjax.esrgan.fields.task import Fields
 from ganjax.esrgan.method import GanPhase, PixelPhase
 from ganjax.esrgan.networks.discriminators import UNetDiscriminator, VGGDiscriminator
 from ganjax.esrgan.networks.generators import RRDB, Compact
 from ganjax.esrgan.task import SuperResolution
+from ganjax.losses import pixel
 from ganjax.losses.adversarial import logistic
 from ganjax.losses.perceptual import Perceptual
+from ganjax.losses.terms import Loss, Term
 from ganjax.training import Adam, Cosine, Halving, Recipe, RunSettings, Stage
 
 _PAPER_GAN = Stage("gan", GanPhase(optimizer=Adam(1e-4, Halving(), b2=0.99)), steps=400_000)
@@ -108,4 +112,25 @@ FINETUNE = Recipe(
     run=RunSettings(eval_every=1000),
 )
 
-RECIPES = (DEMO, ESRGAN, COMPACT, REAL, FINETUNE)
+FIELDS = Recipe(
+    "esrgan-fields",
+    summary="x4 for winds, rain and other fields in NetCDF, GeoTIFF or NumPy files; it keeps cell means",
+    task=Fields(),
+    batch_size=8,
+    stages=(
+        Stage(
+            "rmse",
+            FieldPhase(
+                Compact(width=32, depth=4),
+                Adam(3e-3, Cosine(warmup=100), b2=0.99),
+                loss=Loss({"pixel": Term(1.0, pixel.rmse)}),
+                ema=0.99,
+            ),
+            steps=4000,
+            best="-relative_rmse",
+        ),
+    ),
+    run=RunSettings(eval_every=1000),
+)
+
+RECIPES = (DEMO, ESRGAN, COMPACT, REAL, FINETUNE, FIELDS)

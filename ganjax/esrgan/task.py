@@ -13,6 +13,7 @@ from ganjax.data.layout import Split
 from ganjax.data.source import digest
 from ganjax.esrgan import comparison, degradations, evaluation, pairs
 from ganjax.esrgan.crops import Crops
+from ganjax.esrgan.fields.data import has_netcdf
 from ganjax.esrgan.model import Upscaler, bicubic_model
 from ganjax.esrgan.pairs import Pair
 from ganjax.esrgan.upscaling import upscale_pictures
@@ -58,6 +59,7 @@ class SuperResolution:
 
     def open(self, data: str, validation: str | None) -> Splits:
         def read(spec: PathLike, without: PathLike | None) -> dict[Split, parts.Listed[Pair]]:
+            require(not has_netcdf(spec), f"{spec}: NetCDF is read by the recipe esrgan-fields")
             return pairs.open(spec, without, low=self.low if spec == data else None)
 
         def deal(pool: parts.Listed[Pair], wanted: set[Split]) -> parts.Deal:
@@ -69,8 +71,10 @@ class SuperResolution:
             held_out = [pair.centre(512) for pair in held_out if _can_be_scored(pair)]
         kinds = {p.high.shape[-1] if p.is_field else None for p in (train[0], *held_out[:1])}
         require(len(kinds) == 1, f"the validation pictures are not of the same kind as those of {data}")
-        fingerprint = f"{_fingerprint(train)} {_fingerprint(held_out)}"
-        return Splits(Crops(train, self.crop), fingerprint, held_out or None, found.record)
+        if train[0].is_field:
+            log.info("%s holds fields: the recipe esrgan-fields is made for them", data)
+        content = f"{fingerprint(train)} {fingerprint(held_out)}"
+        return Splits(Crops(train, self.crop), content, held_out or None, found.record)
 
     def open_more(self, data: str, main: Splits) -> Splits:
         """Its pictures get the main data's depth and channels, and partners if that has them."""
@@ -130,7 +134,7 @@ class SuperResolution:
         return {"comparison": grids.grid(rows)}
 
 
-def _fingerprint(found: Sequence[Pair]) -> str:
+def fingerprint(found: Sequence[Pair]) -> str:
     return f"{len(found)}-{digest([pair.checksum for pair in found])}"
 
 

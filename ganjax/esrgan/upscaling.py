@@ -9,6 +9,8 @@ import numpy as np
 from PIL import Image
 
 from ganjax.esrgan import tiling
+from ganjax.esrgan.fields import cells, limits
+from ganjax.esrgan.fields.network import FieldNetwork
 from ganjax.esrgan.model import Scaling, Upscaler, brightening
 from ganjax.esrgan.networks.generators import Bicubic
 from ganjax.esrgan.tiling import Plane
@@ -47,7 +49,8 @@ def upscale(
         kind: whether it is a "photo" or a "field" of measurements. None judges by its type and range.
     """
     picture = images.from_array(image, alpha=kind != "field")
-    (large,) = upscale_pictures(prepare(model, alpha), [picture], tile, kind)
+    (large,) = upscale_pictures(upscaler := prepare(model, alpha), [picture], tile, kind)
+    limits.warn_outside(upscaler, [picture.pixels], "the array")
     return large.pixels[..., 0] if np.ndim(image) == 2 and large.pixels.shape[-1] == 1 else large.pixels
 
 
@@ -145,6 +148,9 @@ class _Job:
                 plane.target[...] += before - after
             if self.dtype in _UNSIGNED:
                 np.rint(large, out=large).clip(0, np.iinfo(self.dtype).max, out=large)
+        if isinstance(network := self.model.generator, FieldNetwork) and network.keep_means:
+            # Cross-faded tiles disturb the means, and the network has them only in float32.
+            large[...] = cells.keep_means(large.astype(float), self.planes[0].source, network.non_negative)
         if small.dtype.kind == "f" and (holes := ~np.isfinite(small)).any():
             blocks = large.reshape(len(small), scale, -1, scale, large.shape[-1])
             np.copyto(blocks, np.nan, where=holes[:, None, :, None])

@@ -16,6 +16,11 @@ def l2(a: jax.Array, b: jax.Array) -> jax.Array:
     return mean(jnp.square(a - b))
 
 
+def rmse(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Each channel's root mean squared error, averaged. Unlike `l2`'s, its gradient does not fade with it."""
+    return jnp.stack([jnp.sqrt(l2(a[..., c], b[..., c]) + 1e-16) for c in range(a.shape[-1])]).mean()
+
+
 def fft(a: jax.Array, b: jax.Array) -> jax.Array:
     """Mean absolute error between the orthonormal 2D Fourier transforms of pictures (Cho et al., 2021).
 

@@ -13,8 +13,10 @@ from ganjax.esrgan import (
     VGGDiscriminator,
 )
 from ganjax.esrgan.crops import Crops
+from ganjax.esrgan.fields.crops import FieldCrops
 from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.pairs import Pair
+from ganjax.io.fields import Variable
 from ganjax.training import Adam
 from tests.support import photo, random_model, wind
 from tests.training.contract import Contract, assert_lowers
@@ -56,6 +58,8 @@ def vgg19_shapes():
 def test_full_size_recipes_lower_for_tpu_and_cuda(name):
     recipe = catalog.recipe(name)
     data = Crops([Pair("black", np.zeros((256, 256, 3), np.uint8))], recipe.task.crop)
+    if name == "esrgan-fields":
+        data = FieldCrops([Pair("wind", wind(0, 96), variables=(Variable("u"), Variable("v")))], 96, "uv", ())
     model = None
     if recipe.stages[0].method.generator is None:
         model = Upscaler(generator=RRDB(), params={"generator": Upscaler(generator=RRDB()).shapes()})

@@ -6,6 +6,7 @@ import mmap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from PIL import Image
@@ -31,7 +32,7 @@ MAX_VALUES = 4 * MAX_PIXELS
 """In all the pages of a file."""
 _AS_STORED = ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE")
 _JPEG = (6, 7)  # the compressions whose decoder turns YCbCr into RGB
-_GDAL_NODATA = 42113
+GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 _GEOTIFF = {PIXEL_SCALE: "d", TIE_POINTS: "d", TRANSFORMATION: "d", GEO_KEYS: "H", 34736: "d", 34737: "s"}
 _CALIBRATION = ("unit", "yunit", "zunit", "tunit", "spacing", "finterval", "fps", "mode", "min", "max")
 
@@ -113,8 +114,10 @@ def _as_displayed(samples: np.ndarray, page: Any) -> Picture:
         colours = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
         return from_array(np.dstack([colours.astype(np.uint8).take(samples[..., 0], 0), samples[..., 1:]]))
     pixels = from_array(samples).pixels
-    if (nodata := page.tags.valueof(_GDAL_NODATA)) is not None and (pixels == float(nodata)).any():
-        return Picture(np.where(pixels == float(nodata), np.nan, pixels.astype(np.float32)))
+    holes, packed = _holes(pixels, page.tags.valueof(_GDAL_NODATA)), packing(page)
+    if packed or holes.any():
+        values = pixels * packed[0] + packed[1] if packed else pixels
+        return Picture(np.where(holes, np.nan, values).astype(np.float32))
     if isinstance(page.bitspersample, int):  # or else tifffile has scaled them
         pixels = full_range(pixels, page.bitspersample)
     alpha = page.extrasamples[-1] if page.extrasamples else 0
@@ -122,6 +125,24 @@ def _as_displayed(samples: np.ndarray, page: Any) -> Picture:
     if page.photometric.name == "MINISWHITE" and pixels.dtype.kind == "u":
         np.invert(picture.colour, out=picture.colour)
     return Picture(straight_alpha(pixels), True) if picture.has_alpha and alpha == 1 else picture
+
+
+def _holes(pixels: np.ndarray, nodata: str | None) -> np.ndarray:
+    if nodata is None:
+        return np.array(False)
+    if abs(value := float(nodata)) > 1e30:  # float32's lowest is often written with six digits
+        return np.isclose(pixels, np.float64(value), rtol=1e-5)
+    return pixels == value
+
+
+def packing(page: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each band's scale and offset, if GDAL's metadata says that the stored numbers need any."""
+    found = {"scale": np.ones(page.samplesperpixel), "offset": np.zeros(page.samplesperpixel)}
+    for item in ElementTree.fromstring(page.tags.valueof(GDAL_METADATA) or "<none/>").iter("Item"):
+        if (role := item.get("role")) in found:
+            found[role][int(item.get("sample", 0))] = float(item.text or "")
+    scales, offsets = found.values()
+    return (scales, offsets) if (scales != 1).any() or offsets.any() else None
 
 
 def _from_ycbcr(path: Path, page: Any, orientation: int | None) -> np.ndarray:

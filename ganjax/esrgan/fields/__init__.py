@@ -1,0 +1,1 @@
+"""Super-resolution of scientific fields, such as winds and rain."""

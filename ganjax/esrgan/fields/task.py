@@ -1,0 +1,117 @@
+"""Fields for a run: crops of the earlier times to train on, and the last times to be judged on."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from ganjax.data import parts
+from ganjax.data.layout import Split
+from ganjax.esrgan import comparison, evaluation
+from ganjax.esrgan.crops import Crops
+from ganjax.esrgan.fields import data as field_data
+from ganjax.esrgan.fields.crops import FieldCrops
+from ganjax.esrgan.fields.network import FieldNetwork
+from ganjax.esrgan.model import Upscaler, bicubic_model
+from ganjax.esrgan.pairs import Pair
+from ganjax.esrgan.task import fingerprint
+from ganjax.training import Splits
+from ganjax.types import naming, require, require_fraction, require_positive
+from ganjax.viz import grids
+
+MOST_SCORED = 32
+"""Of the held-out fields, at each evaluation in training."""
+LEAST_STRIP = 48
+"""The columns of a strip that is held out in place of times."""
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Fields:
+    variables: tuple[str, ...] | None = None
+    """Those to train on, in the model's order. None for all on the grid."""
+    vectors: tuple[str, ...] | None = None
+    """Pairs of an eastward and a northward component. None goes by CF's standard names."""
+    non_negative: tuple[str, ...] = ()
+    """The variables that never fall below zero, such as rain."""
+    crop: int = 96
+    """The side of a training example in fine cells, or the grid's if that is less."""
+    hold_out: float = 0.1
+    """Without validation data, the share of the times that is held out, at their end."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "crop")
+        require_fraction(self, "hold_out")
+
+    def open(self, data: str, validation: str | None) -> Splits:
+        def deal(pool: parts.Listed[Pair], wanted: set[Split]) -> parts.Deal:
+            return field_data.last_times(list(pool), self.hold_out * ("validation" in wanted))
+
+        found = parts.divide(data, validation, lambda *x: field_data.open(*x, variables=self.variables), deal)
+        train, held_out = list(found.train), list(found.validation or ())
+        require(train[0].is_field, f"{data} holds photos; train on those with another of ESRGAN's recipes")
+        if not held_out and self.hold_out:
+            train, held_out = self._eastern_strip(train, data)
+        names = [[variable.name for variable in pair.variables] for pair in (train[0], *held_out[:1])]
+        require(names[0] == names[-1], f"{data} has the variables {names[0]}, but validation has {names[-1]}")
+        side = min(self.crop, *(min(pair.high.shape[:2]) for pair in train))
+        with naming(data):
+            crops = FieldCrops(train, side, self.vectors, self.non_negative)
+        # A fixed stride could meet the same level every time.
+        scored = [
+            held_out[i] for i in sorted(np.random.default_rng(0).permutation(len(held_out))[:MOST_SCORED])
+        ]
+        return Splits(crops, f"{fingerprint(train)} {fingerprint(held_out)}", scored or None, found.record)
+
+    def open_more(self, data: str, main: Splits) -> Splits:
+        like = cast(FieldCrops, main.train)
+        names = tuple(variable.name for variable in like.variables)
+        more = dataclasses.replace(self, variables=names, hold_out=0).open(data, None)
+        with naming(data):
+            return dataclasses.replace(more, train=like.of(cast(Crops, more.train).pairs))
+
+    def _eastern_strip(self, found: list[Pair], data: str) -> tuple[list[Pair], list[Pair]]:
+        """With only one time, a block of the grid is held out."""
+        scale = found[0].scale or 1
+        rows, columns = (side // scale for side in found[0].high.shape[:2])
+        strip = max(round(self.hold_out * columns), LEAST_STRIP // scale)
+        require(
+            columns >= 2 * strip,
+            f"{data} has one time and too few columns to hold some out; give --validation, or --hold-out 0",
+        )
+        log.info("%s: it has one time, so its eastern %d columns are held out", data, strip * scale)
+        west = [pair.cut(0, 0, rows, columns - strip) for pair in found]
+        return west, [pair.cut(0, columns - strip, rows, strip) for pair in found]
+
+    def calibrate(self, model: Upscaler, data: Splits) -> Upscaler:
+        """Leaves the network out for any variable for which it is worse than bicubic on validation."""
+        generator = model.generator
+        if not data.held_out or not isinstance(generator, FieldNetwork):
+            return model
+        better = _beside_bicubic(model, data.held_out)[1] <= 1
+        if better.all():
+            return model
+        worse = ", ".join(np.array(generator.names)[~better])
+        log.warning("the network is worse than bicubic for %s, so this model does not use it there", worse)
+        return model.replace(generator=generator.using(better.tolist()))
+
+    def score(self, model: Upscaler, held_out: Sequence[Pair]) -> dict[str, Any]:
+        """`relative_rmse` is the mean over the variables of RMSE over bicubic's."""
+        scores, ratios = _beside_bicubic(model, held_out)
+        return scores | {"relative_rmse": float(ratios.mean())}
+
+    def pictures(self, model: Upscaler, data: Splits) -> dict[str, np.ndarray]:
+        shown = (data.held_out or cast(Crops, data.train).pairs)[:4]
+        found = comparison.of_pairs({"bicubic": bicubic_model(model.scale), "model": model}, shown)
+        return {"comparison": grids.grid(found.crops), "spectra": cast(np.ndarray, found.spectra)}
+
+
+def _beside_bicubic(model: Upscaler, held_out: Sequence[Pair]) -> tuple[dict[str, Any], np.ndarray]:
+    """The model's scores, and each variable's RMSE over bicubic's."""
+    scorer = evaluation.Scorer(held_out, model.scale)
+    rows = [result.rows for result in scorer.results([model, bicubic_model(model.scale)])]
+    ours, theirs = map(scorer.mean, zip(*rows, strict=True))
+    rounding = 1e-7 * np.array(ours["range"])
+    return ours, (ours["rmse"] + rounding) / (theirs["rmse"] + rounding)
