@@ -191,7 +191,7 @@ def _read_through(checkpoint: Path) -> None:
     keys = store.list().result()
     require(keys, "it holds no arrays")
     for key in keys:
-        store.read(key).result()
+        require(store.read(key).result().value, "a file of its arrays is missing")
 
 
 def _checksum(tree: Params) -> int:

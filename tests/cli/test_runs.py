@@ -101,7 +101,9 @@ def test_a_kept_checkpoint_is_the_model_of_its_step_and_the_comparison_shows_the
 def test_a_damaged_checkpoint_is_no_model(tmp_path):
     checkpoint = stored_run("esrgan", tmp_path) / "gan" / "checkpoints" / "1"
     shutil.rmtree(checkpoint / "default" / "ocdbt.process_0")
-    with pytest.raises(ganjax.UserError, match="checkpoints/1 cannot be read"):
+    with pytest.raises(
+        ganjax.UserError, match="checkpoints/1 cannot be read: a file of its arrays is missing"
+    ):
         ganjax.load(checkpoint)
 
 
