@@ -114,6 +114,20 @@ def test_a_checkpoint_starts_training_and_says_what_is_fresh(checkpoint, tmp_pat
     )
 
 
+def test_spectral_normalisation_resumes_from_the_stored_vectors(checkpoint):
+    torch, content = pytest.importorskip("torch"), checkpoint[1]
+    layers = {"down_blocks.0.conv": torch.nn.Conv2d(3, 2, 4), "conv": torch.nn.Conv2d(2, 1, 1)}
+    discriminator = {}
+    for name, layer in layers.items():
+        torch.nn.utils.spectral_norm(layer)(torch.zeros(1, layer.in_channels, 4, 4))
+        discriminator |= layer.state_dict(prefix=f"discs.1.{name}.")
+    flat = weights.flatten(content | {"discriminator": discriminator, "optimizer_generator": {}})
+    found = upstream.from_checkpoint({path.replace("/", "."): np.asarray(x) for path, x in flat.items()})
+    kernel, value = (found.extras["discriminator"][c]["scale1"]["conv0"] for c in ("params", "spectral"))
+    want = layers["down_blocks.0.conv"].weight.detach().permute(2, 3, 1, 0)
+    np.testing.assert_allclose(kernel["kernel"] / value["value"], want, rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("network", "change", "message"),
     [
