@@ -34,8 +34,9 @@ def attend(q: jax.Array, k: jax.Array, v: jax.Array, pattern: Pattern, stride: i
         An array like `v`.
     """
     gap = jnp.arange(q.shape[1])[:, None] - jnp.arange(q.shape[1])
-    visible = (gap >= 0) & {"dense": True, "local": gap < stride, "strided": gap % stride == 0}[pattern]
-    weights = _softmax(einsum("nihc,njhc->nhij", q, k), visible, q.shape[-1])
+    causal = gap >= 0
+    visible = {"dense": causal, "local": causal & (gap < stride), "strided": causal & (gap % stride == 0)}
+    weights = _softmax(einsum("nihc,njhc->nhij", q, k), visible[pattern], q.shape[-1])
     return einsum("nhij,njhc->nihc", weights, v)
 
 

@@ -111,7 +111,7 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
     """
     require(tile is None or tile > 0, f"tile must be above zero, not {tile}")
     architecture, cell = model.architecture, model.architecture.size_multiple
-    zoom, masked = cell * model.scale, architecture.maskable
+    zoom, masked = cell * model.scale, architecture.maskable and architecture.halo is not None
     canvases = list(_packed(model, planes, tile, to_bytes) if masked else _gridded(model, planes, tile))
 
     def launch(shape: Shape, tiles: list[_Tile]) -> jax.Array:
@@ -119,17 +119,15 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
         mask = np.zeros((*x.shape[:3], 1), bool)
         for plane, read, _, corner, _ in tiles:
             values = plane.scaling.to_unit(plane.source[*(_slice(r.start, len(r), cell) for r in read)])
-            where = (0, *(_slice(at, len(r), cell) for at, r in zip(corner, read, strict=True)))
-            x[where], mask[where] = architecture.pad(values[None])[0], True
+            rows, columns = (_slice(at, len(r), cell) for at, r in zip(corner, read, strict=True))
+            x[:, rows, columns], mask[:, rows, columns] = architecture.pad(values[None]), True
         return _forward(model.generator, to_bytes, model.on_device.get("generator", {}), x, *[mask] * masked)
 
     def collect(tiles: list[_Tile], output: np.ndarray) -> None:
         for plane, read, kept, corner, bands in tiles:
             offsets = [(at - r.start) * zoom for at, r in zip(corner, read, strict=True)]
-            values = output[
-                0, *(slice(k.start + by, k.stop + by) for k, by in zip(kept, offsets, strict=True))
-            ]
-            plane.store(*kept, values, blending.share(*bands) if bands else None)
+            rows, columns = (slice(k.start + by, k.stop + by) for k, by in zip(kept, offsets, strict=True))
+            plane.store(*kept, output[0, rows, columns], blending.share(*bands) if bands else None)
 
     output = launch(*canvases[0])
     for i, (_, tiles) in enumerate(tqdm(canvases, unit="tile", delay=5, leave=False), 1):
@@ -142,7 +140,6 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
 def _packed(model: Upscaler, planes: Sequence[Plane], tile: int | None, to_bytes: bool) -> Iterator[_Canvas]:
     """Tiles of any sizes, side by side on canvases of a few shapes."""
     architecture, cell = model.architecture, model.architecture.size_multiple
-    require(architecture.halo is not None, f"{model.summary} is maskable, so it needs a receptive_radius")
     halo = math.ceil((architecture.halo or 0) / cell)
     side = max((tile or default_tile(model)) // cell, 2 * halo + 16)
     pieces = [p for i, plane in enumerate(planes) for p in packing.cut(i, _cells(model, plane), side, halo)]

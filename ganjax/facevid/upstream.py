@@ -167,7 +167,8 @@ def _networks(generator: Params, canonical: Params, estimator: Params) -> Networ
 def _convert(state: State, shapes: Params, keys: dict[str, str], heading: str) -> Params:
     """A network's variables, with the singular values that its spectral normalisation had reached."""
     tensors = {name: t for name, t in state.items() if not re.search(r"(weight_[uv]|^down\.weight)$", name)}
-    variables, spectral = pytorch.to_variables(tensors, shapes, keys, heading), {}
+    variables = pytorch.to_variables(tensors, shapes, keys, heading)
+    spectral: Params = {}
     for path, name in keys.items():
         if name.endswith("_orig"):
             u, v = (np.asarray(state[name.removesuffix("orig") + letter], np.float32) for letter in "uv")

@@ -13,7 +13,7 @@ from ganjax.types import Params, PyTree, listing, require
 from ganjax.weights.trees import check_match, flatten, map_paths, matching, unflatten
 
 
-def interpolate(a: PyTree, b: PyTree, alpha: float | Mapping[str, float]) -> PyTree:
+def interpolate(a: PyTree, b: PyTree, alpha: float | jax.Array | Mapping[str, float]) -> PyTree:
     """`(1 - alpha) * a + alpha * b`: network interpolation (Wang et al., 2019).
 
     `alpha` may map patterns to values. A leaf takes the first pattern that matches it, or else stays `a`'s.
@@ -24,6 +24,7 @@ def interpolate(a: PyTree, b: PyTree, alpha: float | Mapping[str, float]) -> PyT
     {'b': 0.0, 'w': 0.25}
     """
     paths = flatten(a)
+    alphas: dict[str, Any]
     if isinstance(alpha, Mapping):
         alphas = {p: value for pattern, value in reversed([*alpha.items()]) for p in matching(paths, pattern)}
     else:

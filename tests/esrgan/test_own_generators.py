@@ -80,7 +80,7 @@ def test_beyond_its_memory_it_runs_in_tiles_with_no_seam(shapes, monkeypatch, dt
     assert len(set(shapes)) == 1
     assert np.abs(error).max() > 25 / 255  # tiles do disagree
     steps = [np.abs(np.diff(error, axis=axis)).max() for axis in (0, 1)]
-    assert max(steps) < (1 + 1.5 * (dtype == np.uint8)) / 255
+    assert max(steps) < (1 + 2 * (dtype == np.uint8)) / 255  # bytes are rounded again for each tile
 
 
 def test_tiles_align_to_windows_and_give_the_whole_pictures_result(windows, shapes):

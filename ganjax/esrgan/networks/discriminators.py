@@ -33,7 +33,15 @@ class _Conv(nn.Module):
 
 
 class VGGDiscriminator(nn.Module):
-    """ESRGAN's: pairs of convolutions with batch normalisation, and one logit per picture."""
+    """ESRGAN's: pairs of convolutions with batch normalisation, and one logit per picture.
+
+    Reference: Ledig et al., "Photo-Realistic Single Image Super-Resolution Using a Generative Adversarial
+    Network", 2017.
+
+    Attributes:
+        width: the first pair's channels, which double with each of the next three.
+        halvings: how many pairs there are. Each halves the picture.
+    """
 
     width: int = 64
     halvings: int = 5
@@ -56,7 +64,13 @@ class VGGDiscriminator(nn.Module):
 
 
 class UNetDiscriminator(nn.Module):
-    """Real-ESRGAN's: a U-Net with spectral normalisation, and one logit per pixel."""
+    """Real-ESRGAN's: a U-Net with spectral normalisation, and one logit per pixel.
+
+    Reference: Wang et al., "Real-ESRGAN", 2021.
+
+    Attributes:
+        width: the channels at full size, which double with each of three halvings.
+    """
 
     width: int = 64
 

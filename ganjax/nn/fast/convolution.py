@@ -24,20 +24,20 @@ def suits_winograd(how: Compute) -> bool:
     return (how.platform, how.dtype) == ("cpu", "float32")
 
 
-def winograd_3x3(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
+def winograd_3x3(
+    how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions, in_inference: bool = True
+) -> jax.Array | None:
     """On a CPU, Winograd's algorithm in both passes. The last bits of a result depend on its row number."""
     if not (suits_winograd(how) and keeps_size(kernel, options) and kernel.shape[:2] == (3, 3)):
         return None
-    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype), True)
+    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype), in_inference)
 
 
 def winograd_in_training(
     how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions
 ) -> jax.Array | None:
     """The same under differentiation only, so that in inference tiles equal the whole, bit for bit."""
-    if not (suits_winograd(how) and keeps_size(kernel, options) and kernel.shape[:2] == (3, 3)):
-        return None
-    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype), False)
+    return winograd_3x3(how, x, kernel, options, in_inference=False)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))
@@ -84,7 +84,7 @@ def _direct_gradients(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tupl
     """Both as convolutions in the one layout that XLA runs fast wherever they stand."""
     x, kernel = saved
     swapped = lax.optimization_barrier((x.transpose(3, 1, 2, 0), dy.transpose(1, 2, 0, 3)))
-    dk = convolve(*swapped, ConvOptions(half_padding(kernel)))
+    dk = convolve(swapped[0], swapped[1], ConvOptions(half_padding(kernel)))
     return _direct(dy, mirror(kernel)), dk.transpose(1, 2, 0, 3)
 
 
