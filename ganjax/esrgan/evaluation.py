@@ -68,7 +68,7 @@ def open_set(
 ) -> tuple[str, list[Pair]]:
     """The part of the data to score the model on, and its name."""
     damage = degradations.named(degradation) if isinstance(degradation, str) else degradation
-    if variables or isinstance(model.generator, FieldNetwork) or field_data.has_netcdf(data):
+    if variables or isinstance(model.generator, FieldNetwork) or field_data.is_netcdf(data):
         opened = field_data.open(data, variables=variables_for(model, variables), low=low, scale=model.scale)
     else:
         opened = pairs.open(data, low=low, scale=model.scale)

@@ -13,7 +13,7 @@ from ganjax.data.layout import Split
 from ganjax.data.source import digest
 from ganjax.esrgan import comparison, degradations, evaluation, pairs
 from ganjax.esrgan.crops import Crops
-from ganjax.esrgan.fields.data import has_netcdf
+from ganjax.esrgan.fields.data import is_netcdf
 from ganjax.esrgan.model import Upscaler, bicubic_model
 from ganjax.esrgan.pairs import Pair
 from ganjax.esrgan.upscaling import upscale_pictures
@@ -59,7 +59,7 @@ class SuperResolution:
 
     def open(self, data: str, validation: str | None) -> Splits:
         def read(spec: PathLike, without: PathLike | None) -> dict[Split, parts.Listed[Pair]]:
-            require(not has_netcdf(spec), f"{spec}: NetCDF is read by the recipe esrgan-fields")
+            require(not is_netcdf(spec), f"{spec}: NetCDF is read by the recipe esrgan-fields")
             return pairs.open(spec, without, low=self.low if spec == data else None)
 
         def deal(pool: parts.Listed[Pair], wanted: set[Split]) -> parts.Deal:

@@ -16,7 +16,7 @@ from ganjax.distaug import Transformer
 from ganjax.esrgan import RRDB, Compact, VGGDiscriminator
 from ganjax.gmvae.pose.simulation import simulate
 from ganjax.io import images, video
-from tests.support import photo, wind
+from tests.support import photo, winds
 from tests.test_docs import PAGES
 
 _SMALL_GAN = {"discriminator": VGGDiscriminator(2, 2), "crop": 32, "perceptual.network": "none"}
@@ -43,8 +43,8 @@ def belongings(tmp_path_factory):
     for i in range(6):
         for folder in ("album", "photos", "Set5/HR", "parts/good", "parts/today"):
             images.write(home / folder / f"{i}.png", images.Picture(np.roll(photo(64, 64), 9 * i, 1)))
-        images.write(home / "wind" / f"{i}.tif", images.Picture(wind(i)))
-    shutil.copy(home / "wind" / "0.tif", home / "coarse.tif")
+    winds(3, 32).to_netcdf(home / "fine.nc")
+    winds(1, 8).to_netcdf(home / "coarse.nc")
     for name in ("clip.mov", "talk.mp4", "clips/a.mp4", "clips/b.mp4"):
         video.write(home / name, (np.roll(photo(32, 32), i, 1) for i in range(4)), video.Timeline.steady(4))
 

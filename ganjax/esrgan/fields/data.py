@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ from ganjax.esrgan.fields import cells
 from ganjax.esrgan.pairs import Pair
 from ganjax.io import fields, files, images
 from ganjax.types import PathLike, listing, require
+
+log = logging.getLogger(__name__)
 
 
 def open(
@@ -41,13 +44,16 @@ def open(
         ):
             return {part: _chosen(members, variables) for part, members in found.items()}
     require(low is None, f"{data}: a NetCDF file's coarse fields are its block means, so it takes no --low")
-    paths = [path for path in paths if fields.is_netcdf(path) or fields.is_geotiff(path)]
+    count, paths = len(paths), [x for x in paths if fields.is_netcdf(x) or fields.is_geotiff(x)]
+    if count > len(paths):
+        log.info("%s: left out %d picture(s) beside its NetCDF files", data, count - len(paths))
     named = layout.of_folder(root, paths, without) if root.is_dir() else {"train": {root: root.name}}
     return {part: _part(names, variables) for part, names in named.items()}  # type: ignore[misc]
 
 
-def has_netcdf(data: PathLike) -> bool:
-    return any(map(fields.is_netcdf, _files(data)))
+def is_netcdf(data: PathLike) -> bool:
+    """Whether the data is NetCDF files, with no pictures beside them."""
+    return set(map(fields.is_netcdf, _files(data))) == {True}
 
 
 def last_times(found: Sequence[Pair], share: float) -> Deal:

@@ -70,12 +70,15 @@ class Fields:
         names = tuple(variable.name for variable in like.variables)
         more = dataclasses.replace(self, variables=names, hold_out=0).open(data, None)
         with naming(data):
+            require(
+                cast(Crops, more.train).size >= like.size, "its grid is smaller than the crop; lower --crop"
+            )
             return dataclasses.replace(more, train=like.of(cast(Crops, more.train).pairs))
 
     def _eastern_strip(self, found: list[Pair], data: str) -> tuple[list[Pair], list[Pair]]:
         """With only one time, a block of the grid is held out."""
         scale = found[0].scale or 1
-        rows, columns = (side // scale for side in found[0].high.shape[:2])
+        rows, columns = (min(pair.high.shape[axis] for pair in found) // scale for axis in (0, 1))
         strip = max(round(self.hold_out * columns), LEAST_STRIP // scale)
         require(
             columns >= 2 * strip,
