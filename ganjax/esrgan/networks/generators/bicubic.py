@@ -34,5 +34,6 @@ class Lanczos(Bicubic):
     def on_host(self, picture: np.ndarray) -> np.ndarray:
         size = picture.shape[1] * self.scale, len(picture) * self.scale
         planes = np.moveaxis(picture if picture.dtype == np.uint8 else picture.astype(np.float32), -1, 0)
-        large = np.dstack([Image.fromarray(x.copy()).resize(size, Image.Resampling.LANCZOS) for x in planes])
+        resized = (Image.fromarray(x.copy()).resize(size, Image.Resampling.LANCZOS) for x in planes)
+        large = np.dstack([np.asarray(plane) for plane in resized])
         return np.rint(large).clip(0, 65535).astype(np.uint16) if picture.dtype == np.uint16 else large
