@@ -85,7 +85,7 @@ def compare_runs(runs: Iterable[PathLike]) -> "Comparison":
     from ganjax.training.comparison import Comparison
 
     records = {}
-    for run in map(os.fspath, [runs] if isinstance(runs, str | os.PathLike) else runs):
+    for run in map(str, [runs] if isinstance(runs, str | os.PathLike) else runs):
         record = run_folder.read(Path(run, run_folder.CONFIG).expanduser())
         built_in = _relatives(record.recipe).get(record.recipe)
         records[run] = record.migrated(built_in) if built_in else record

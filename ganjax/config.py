@@ -159,7 +159,8 @@ def settings(root: Any) -> dict[str, Setting]:
     """
 
     def fields(node: Any, prefix: str, route: Route, free: bool) -> Iterator[tuple[str, Setting]]:
-        hints, marks = _hints(type(node)), {field.name: field.metadata for field in dataclasses.fields(node)}
+        kind: type = type(node)
+        hints, marks = _hints(kind), {field.name: field.metadata for field in dataclasses.fields(node)}
         for name, value in fields_of(node).items():
             here, mark = (*route, name), marks[name]
             free_here = free or "free" in mark

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import flax.linen as nn
 import jax
@@ -163,7 +163,8 @@ class Bidirectional(GradientMethod):
         if self.loss.uses("output"):
             outputs["output"], _ = generator(code, given.fork("again"))
         if self.loss.uses("contrast"):
-            (_, warped), _ = encoder(warp(x, given.fork("warp").keys, self.warp), given.fork("view"))
+            view = warp(x, cast(jax.Array, given.fork("warp").keys), self.warp)
+            (_, warped), _ = encoder(view, given.fork("view"))
             outputs["contrast"] = contrastive.info_nce(unit_length(warped), unit_length(features))
         if self.conditional:
             outputs["label"] = optax.softmax_cross_entropy(logits, given.labels)

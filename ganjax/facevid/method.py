@@ -85,7 +85,7 @@ class FaceVid(GradientMethod):
 
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
         """The three generating networks take a step, and the discriminator one on the same pictures."""
-        hopenet = self.hopenet and frozen["hopenet"]
+        hopenet = frozen["hopenet"] if self.hopenet else None
         x = examples.prepare(
             batch, state.key_for("examples"), flips=self.flips, jitter=self.jitter, hopenet=hopenet
         )

@@ -93,7 +93,7 @@ class Clusterer(Model):
         check_match(shapes, self.params, f"the weights do not fit a model of {self.inputs.summary}")
 
 
-CLASSES = (Clusterer, Autoencoder, Prior, Inputs, Selection)
+CLASSES: tuple[type, ...] = (Clusterer, Autoencoder, Prior, Inputs, Selection)
 
 
 def sample(

@@ -74,7 +74,8 @@ def _settings(record: Record) -> dict[str, Any]:
 
 
 def _scores(record: Record, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    found, offset = {}, 0
+    found: dict[str, Any] = {}
+    offset = 0
     for stage, length in record.lengths.items():
         scored = [row for row in rows if row["stage"] == stage and "loss" not in row]
         best, warm_up = (record.settings.get(f"{stage}.{name}") for name in ("best", "patience_after"))

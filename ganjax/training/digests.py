@@ -10,7 +10,7 @@ import sys
 import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -86,7 +86,7 @@ class _Reader:
     def _parts(self, value: Any) -> Iterator[Any]:
         if isinstance(value, np.ndarray | np.generic | jax.Array):
             is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-            array = np.asarray(jax.random.key_data(value) if is_key else value)
+            array = np.asarray(jax.random.key_data(cast(jax.Array, value)) if is_key else value)
             yield from (array.shape, array.dtype, hashlib.sha256(array.tobytes()).digest())
         elif isinstance(value, tuple | list | set | frozenset | Mapping):
             yield from value.items() if isinstance(value, Mapping) else value

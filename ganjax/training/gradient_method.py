@@ -89,7 +89,8 @@ class GradientMethod(_Declared):
         """The learning rates to log. A transformation's is known only through `optax.inject_hyperparams`."""
         rates = {}
         for name, network in state.networks.items():
-            optimizer, own = self.optimizer_for(name), 1
+            optimizer = self.optimizer_for(name)
+            own: Any = 1
             if isinstance(optimizer, Optax):
                 found = optax.tree.get_all_with_path(network.opt_state, "hyperparams")
                 own = found[0][1].get("learning_rate") if len(found) == 1 else None

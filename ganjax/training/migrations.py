@@ -16,7 +16,8 @@ def as_begun(stored: dict[str, Any], recipe: Recipe) -> Recipe:
 
 def from_version_1(stored: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     """Version 1 had a field for each weight of a loss, and none for the terms that were always on."""
-    former, settings = config.former_names(recipe), {}
+    former = config.former_names(recipe)
+    settings: dict[str, Any] = {}
     for stage in recipe.stages:
         if isinstance(stage.method, GradientMethod):
             default = next(f.default for f in dataclasses.fields(stage.method) if f.name == "loss")
