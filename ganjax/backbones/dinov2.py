@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ganjax.nn.layers import gelu
 from ganjax.types import Params, require
 
 SIZE, PATCH, HEAD_WIDTH = 224, 14, 64
@@ -77,7 +78,7 @@ def _block(params: Params, x: jax.Array, tokens: int | None = None) -> jax.Array
     attended = jnp.matmul(weights, value, precision="highest").swapaxes(1, 2).reshape(x.shape)
     x += _dense(params["mix"], attended)
     hidden = _dense(params["widen"], _norm(params["norm2"], x))
-    return x + _dense(params["narrow"], hidden * (1 + jax.lax.erf(hidden / math.sqrt(2))) / 2)
+    return x + _dense(params["narrow"], gelu(hidden))
 
 
 def _dense(params: Params, x: jax.Array) -> jax.Array:

@@ -74,8 +74,8 @@ class Conv(nn.Module):
         features: the output's channels.
         size: the kernel's, along every side or along each.
         stride, padding, groups, upsample, prefer: as for `conv`.
-        use_bias: whether to add a bias, which starts at zero.
-        kernel_init: draws the kernel.
+        use_bias: whether to add a bias.
+        kernel_init, bias_init: draw the kernel and the bias.
     """
 
     features: int
@@ -86,6 +86,7 @@ class Conv(nn.Module):
     upsample: int = 1
     use_bias: bool = True
     kernel_init: nn.initializers.Initializer = PYTORCH_INIT
+    bias_init: nn.initializers.Initializer = nn.initializers.zeros
     prefer: FastPath | None = None
 
     @nn.compact
@@ -94,7 +95,7 @@ class Conv(nn.Module):
         return conv(
             x,
             self.param("kernel", self.kernel_init, (*sizes, x.shape[-1] // self.groups, self.features)),
-            self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else None,
+            self.param("bias", self.bias_init, (self.features,)) if self.use_bias else None,
             stride=self.stride,
             padding=self.padding,
             groups=self.groups,
@@ -152,6 +153,11 @@ def prelu(x: jax.Array, slope: float | jax.Array) -> jax.Array:
 def leaky_relu(x: jax.Array, slope: float | jax.Array = 0.2) -> jax.Array:
     """`prelu`, by default with ESRGAN's slope."""
     return prelu(x, slope)
+
+
+def gelu(x: jax.Array) -> jax.Array:
+    """The exact GELU. JAX's goes through `erfc`, which takes a CPU more than twice as long."""
+    return x * (1 + lax.erf(x / 2**0.5)) / 2
 
 
 @functools.partial(jax.jit, static_argnames="scale")

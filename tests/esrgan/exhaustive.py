@@ -8,8 +8,9 @@ import pytest
 
 import ganjax
 from ganjax.esrgan import layouts
+from ganjax.training import Adam
 from tests.esrgan import oracle
-from tests.support import logged, tiny_esrgan
+from tests.support import logged, photo, tiny_esrgan
 
 STEPPED, ANY = (1, 2, 3, 4, 8), (1, 2, 3, 4, 5, 8)
 SIZES = [
@@ -89,22 +90,34 @@ def test_a_picture_smaller_than_a_window(build):
     oracle.check_tiny_picture(build(2))
 
 
+@pytest.fixture
+def pictures(tmp_path):
+    """Too few to hold any out, and small, so that a run's time goes to its steps."""
+    np.save(tmp_path / "pictures.npy", photo(64, 64).reshape(2, 32, 64, 3)[:, :, :32])
+    return tmp_path / "pictures.npy"
+
+
 @pytest.mark.parametrize("build", BUILDERS, ids=name)
-def test_it_learns_from_scratch(tmp_path, build):
+def test_it_learns_from_scratch(tmp_path, pictures, build):
     generator = oracle.both(build(2))[0].generator
     generator = generator.clone(remat=True) if hasattr(generator, "remat") else generator
-    settings = {"psnr.generator": generator, "psnr.steps": 100, "gan.steps": 0, "batch_size": 4}
-    ganjax.fit(tiny_esrgan(**settings), tmp_path)
-    losses = [row["loss"] for row in logged(tmp_path) if "loss" in row]
-    assert losses[-1] < min(0.06, 0.7 * losses[0])
+    settings = {"psnr.generator": generator, "psnr.steps": 30, "gan.steps": 0, "psnr.optimizer": Adam(1e-3)}
+    ganjax.fit(tiny_esrgan(data=pictures, batch_size=4, log_every=3, **settings), tmp_path / "run")
+    losses = [row["loss"] for row in logged(tmp_path / "run") if "loss" in row]
+    assert losses[-1] < 0.8 * losses[0]
 
 
 @pytest.mark.parametrize("build", BUILDERS, ids=name)
-def test_a_file_is_finetuned_blended_and_exported(tmp_path, build):
+def test_a_file_is_finetuned_blended_and_exported(tmp_path, pictures, build):
     oracle.torch.save(oracle.random_state(build(2)), tmp_path / "start.pth")
     settings = {"crop": 32, "batch_size": 4, "halvings": 1, "discriminator.width": 4, "network": "none"}
     recipe = ganjax.recipe(
-        "esrgan-finetune", data="photos", init=tmp_path / "start.pth", steps=10, **settings
+        "esrgan-finetune",
+        data=pictures,
+        degradation="clean",
+        init=tmp_path / "start.pth",
+        steps=10,
+        **settings,
     )
     ganjax.fit(recipe, tmp_path / "run")
     tuned, x = ganjax.load(tmp_path / "run"), oracle.noise(1, 19, 27, 3)

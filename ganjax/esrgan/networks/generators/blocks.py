@@ -1,12 +1,10 @@
 """Layers that several generators share, and the scan that repeats them."""
 
-import math
 from collections.abc import Callable
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from ganjax.nn.dense import dense
 from ganjax.nn.layers import Conv
@@ -51,11 +49,6 @@ def layer_norm(name: str, epsilon: float = 1e-5) -> nn.LayerNorm:
 def depthwise(x: jax.Array, name: str, use_bias: bool = True) -> jax.Array:
     """A 3x3 convolution of each channel alone."""
     return Conv(x.shape[-1], groups=x.shape[-1], use_bias=use_bias, name=name)(x)
-
-
-def gelu(x: jax.Array) -> jax.Array:
-    """The exact GELU. JAX's goes through `erfc`, which takes a CPU more than twice as long."""
-    return x * (1 + lax.erf(x / math.sqrt(2))) / 2
 
 
 def average_pixel(x: jax.Array) -> jax.Array:

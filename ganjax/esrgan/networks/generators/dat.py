@@ -15,13 +15,12 @@ from ganjax.esrgan.networks.generators.attention import Window
 from ganjax.esrgan.networks.generators.blocks import (
     average_pixel,
     depthwise,
-    gelu,
     layer_norm,
     linear,
     repeat,
 )
 from ganjax.esrgan.networks.generators.transformer import Transformer, stored_mask, widened
-from ganjax.nn.layers import Conv
+from ganjax.nn.layers import Conv, gelu
 from ganjax.types import require, require_positive
 from ganjax.weights.pytorch import KeyMap, State, count, nest
 

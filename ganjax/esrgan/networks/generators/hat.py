@@ -9,14 +9,14 @@ import numpy as np
 
 from ganjax.esrgan.networks.generators import attention, upsamplers
 from ganjax.esrgan.networks.generators.architecture import Layout
-from ganjax.esrgan.networks.generators.blocks import SMALL, average_pixel, gelu, layer_norm, linear, repeat
+from ganjax.esrgan.networks.generators.blocks import SMALL, average_pixel, layer_norm, linear, repeat
 from ganjax.esrgan.networks.generators.transformer import (
     Transformer,
     WindowAttention,
     detect_window,
     feed_forward,
 )
-from ganjax.nn.layers import Conv
+from ganjax.nn.layers import Conv, gelu
 from ganjax.types import require, require_positive
 from ganjax.weights.pytorch import KeyMap, State, count, nest
 

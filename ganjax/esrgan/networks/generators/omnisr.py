@@ -17,13 +17,12 @@ from ganjax.esrgan.networks.generators.blocks import (
     SMALL,
     average_pixel,
     depthwise,
-    gelu,
     layer_norm,
     linear,
     repeat,
 )
 from ganjax.esrgan.networks.generators.upsamplers import shuffled_scale
-from ganjax.nn.layers import Conv, pixel_shuffle
+from ganjax.nn.layers import Conv, gelu, pixel_shuffle
 from ganjax.types import require, require_positive
 from ganjax.weights.pytorch import KeyMap, State, count, nest
 

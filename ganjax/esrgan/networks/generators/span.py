@@ -21,6 +21,7 @@ BLOCKS = 6
 _BRANCHED = ["conv_1", "conv_2", *(f"block_{i + 1}.c{j}_r" for i in range(BLOCKS) for j in (1, 2, 3))]
 """The 3x3 convolutions that PyTorch's version trains as several branches."""
 _BRANCHES = ("conv.0", "conv.1", "conv.2", "sk")
+_MID_GREY = nn.initializers.constant(0.45)
 
 
 class Block(nn.Module):
@@ -63,10 +64,9 @@ class SPAN(Architecture):
 
     @nn.compact
     def forward(self, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
-        # The first and last layers each start 16 times smaller than usual, which makes up for the 255.
-        outer = nn.initializers.variance_scaling(
-            1 / 3 / (16**2 if self.normalize else 1), "fan_in", "uniform"
-        )
+        # The first and last layers each start 16 times smaller, which makes up for the 255.
+        variance = 1 / 3 / 16**2 if self.normalize else 1 / 3
+        outer = nn.initializers.variance_scaling(variance, "fan_in", "uniform")
         channels = x.shape[-1]
         x = masked((x - rgb_mean(channels)) * 255, mask) if self.normalize else x
         shallow = masked(Conv(self.width, kernel_init=outer, name="first")(x), mask)
@@ -75,7 +75,8 @@ class SPAN(Architecture):
         h, late = Block(name="last_block")(h, mask)
         deep = Conv(self.width, prefer=after_activation, name="trunk")(h)
         h = masked(Conv(self.width, 1, name="merge")(jnp.concatenate([shallow, deep, early, late], -1)), mask)
-        return pixel_shuffle(Conv(channels * self.scale**2, kernel_init=outer, name="last")(h), self.scale)
+        last = Conv(channels * self.scale**2, kernel_init=outer, bias_init=_MID_GREY, name="last")
+        return pixel_shuffle(last(h), self.scale)
 
     @classmethod
     def detect(cls, state: State, scale: int | None) -> tuple[Self, int] | None:

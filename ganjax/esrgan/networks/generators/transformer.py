@@ -12,8 +12,8 @@ from ganjax import config
 from ganjax.esrgan.networks.generators import attention, upsamplers
 from ganjax.esrgan.networks.generators.architecture import Architecture
 from ganjax.esrgan.networks.generators.attention import Window
-from ganjax.esrgan.networks.generators.blocks import SMALL, gelu, layer_norm, linear, repeat, rgb_mean
-from ganjax.nn.layers import Conv, leaky_relu, pixel_unshuffle
+from ganjax.esrgan.networks.generators.blocks import SMALL, layer_norm, linear, repeat, rgb_mean
+from ganjax.nn.layers import Conv, gelu, leaky_relu, pixel_unshuffle
 from ganjax.types import require, require_choice, require_positive
 from ganjax.weights.pytorch import KeyMap, State, nest
 
