@@ -128,7 +128,7 @@ def widened(width: int, ratio: float) -> int:
     return int(width * ratio + 1e-6)
 
 
-def detect_window(table: np.ndarray) -> dict[str, int]:
+def detect_window(table: np.ndarray) -> dict[str, Any]:
     """The `window` and `heads` that a square window's bias table is for."""
     return {"window": attention.table_window(table), "heads": table.shape[1]}
 
