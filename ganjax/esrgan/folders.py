@@ -39,6 +39,7 @@ def upscale_files(
         overwrite: lets a name in the folder replace a file that was not made from the same input.
         options: the fields of `Options`, such as `tile`, `outscale` or `format`.
     """
+    model = Model.expect(model)
     how, upscaler = Options(**options), upscaling.prepare(model, alpha)
     job = Job("upscale", overwrite=overwrite)
     settings = jobs.digest(model.checksum, alpha, dataclasses.replace(how, format=None, suffix=""))

@@ -127,12 +127,15 @@ def test_compare_shows_what_differs_between_runs_of_either_version(tmp_path, mon
     assert "absent is not a run folder" in capsys.readouterr().err
 
 
-def test_library_calls_take_a_models_name():
+def test_library_calls_take_a_models_name(tmp_path):
     run, model = RUNS / "esrgan", ganjax.load(RUNS / "esrgan")
     np.testing.assert_array_equal(
         ganjax.esrgan.upscale(str(run), photo()), ganjax.esrgan.upscale(model, photo())
     )
     assert_same_bits(model.interpolate(run / "psnr", 1.0).params, model.blend(0).params)
+    Image.fromarray(photo()).save(tmp_path / "cat.png")
+    ganjax.esrgan.upscale_files(run, tmp_path / "cat.png", tmp_path / "large.png")
+    assert Image.open(tmp_path / "large.png").size == (96, 80)
     assert ganjax.sample(RUNS / "bigan", 2).shape == (2, 8, 8, 1)
     with pytest.raises(ganjax.UserError, match="of the kind bigan, not esrgan"):
         ganjax.bigan.encode("compact-x4", [photo()])
