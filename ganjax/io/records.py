@@ -27,13 +27,13 @@ class Stamp(NamedTuple):
     inode: int = 0
     checksum: int = 0
     taken: str | None = None
-    """When a camera took the picture. Editing keeps that, so it tells an edit from another picture."""
+    """When a camera took the picture or clip. Editing keeps that, so it tells an edit from another shot."""
 
     @classmethod
     def of(cls, path: Path) -> "Stamp":
         with path.open("rb", buffering=0) as file:
             status, chunk = os.fstat(file.fileno()), file.read(_CHUNK)
-            checksum, taken = 0, _taken(path) if b"Exif" in chunk[:4096] else None
+            checksum, taken = 0, _taken(path, chunk[:4096])
             while chunk:
                 checksum, chunk = zlib.crc32(chunk, checksum), file.read(_CHUNK)
         return cls(status.st_size, status.st_mtime_ns, status.st_ino, checksum, taken)
@@ -50,11 +50,18 @@ class Stamp(NamedTuple):
             return False
 
 
-def _taken(path: Path) -> str | None:
-    from PIL import Image
+def _taken(path: Path, head: bytes) -> str | None:
+    with contextlib.suppress(Exception):  # the file's own reader reports damage
+        if b"Exif" in head:
+            from PIL import Image
 
-    with contextlib.suppress(Exception), Image.open(path) as image:  # the picture's reader reports damage
-        return str(image.getexif().get_ifd(_EXIF)[_DATE_TIME_ORIGINAL])
+            with Image.open(path) as image:
+                return str(image.getexif().get_ifd(_EXIF)[_DATE_TIME_ORIGINAL])
+        if head[4:8] == b"ftyp":  # MP4 or QuickTime
+            from ganjax.io.video import demuxing
+
+            with demuxing.open(path) as container:
+                return container.metadata["creation_time"]
     return None
 
 
