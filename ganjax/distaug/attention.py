@@ -21,7 +21,7 @@ from ganjax.nn.dispatch import replaceable
 Pattern = Literal["dense", "local", "strided"]
 
 
-@replaceable(fast.chunked)
+@replaceable(fast.cudnn, fast.blocked, fast.chunked)
 def attend(q: jax.Array, k: jax.Array, v: jax.Array, pattern: Pattern, stride: int) -> jax.Array:
     """`softmax(q k / sqrt(width)) v`, over the keys that a pattern lets each query see.
 

@@ -9,6 +9,12 @@ CHECKED_CARDS = ("H100",)
 CHECKED_JAX = ("0.11",)
 
 
+def capability() -> float | None:
+    """The compute capability of this process's NVIDIA GPUs, or None without one."""
+    device = jax.local_devices()[0]
+    return float(device.compute_capability) if "cuda" in device.client.platform_version else None
+
+
 def obstacle() -> str | None:
     """Why the fused kernels are not used in this process, or None when they are."""
     if os.environ.get("GANJAX_KERNELS") == "0":

@@ -17,6 +17,9 @@ from ganjax.kernels import selection
 
 Precision = Literal["auto", "bfloat16", "float32"]
 
+AMPERE = 8.0
+"""The compute capability from which NVIDIA's GPUs have bfloat16 arithmetic."""
+
 # Launching a step as one CUDA graph, loops and convolutions included, saves 15 to 18% on small work.
 CUDA_GRAPHS = {
     "xla_gpu_enable_command_buffer": (
@@ -36,12 +39,14 @@ class Compute:
         dtype: the type of activations and products. Parameters are always float32.
         kernels: whether the fused kernels are among the fast paths.
         fast_paths: whether any fast path may replace a plain definition.
+        capability: the compute capability of an NVIDIA GPU, and None on any other device.
     """
 
     platform: str
     dtype: Literal["bfloat16", "float32"]
     kernels: bool = False
     fast_paths: bool = True
+    capability: float | None = None
 
     @classmethod
     def choose(cls, precision: Precision = "auto", *, precise_data: bool = False) -> "Compute":
@@ -52,9 +57,8 @@ class Compute:
         platform, fast = jax.default_backend(), _chosen.value is None or _chosen.value.fast_paths
         if precision == "auto":
             precision = "float32" if platform == "cpu" or precise_data or not fast else "bfloat16"
-        return cls(
-            platform, precision, fast and precision == "bfloat16" and selection.obstacle() is None, fast
-        )
+        kernels = fast and precision == "bfloat16" and selection.obstacle() is None
+        return cls(platform, precision, kernels, fast, selection.capability())
 
 
 _chosen = jax.make_user_context(None)

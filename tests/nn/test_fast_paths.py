@@ -1,6 +1,6 @@
 """Every fast path against the plain definition that it replaces, in values and in gradients.
 
-The fused kernels need emulating, so `tests/esrgan/test_fused.py` has them.
+Those that need a GPU are emulated, in `tests/esrgan/test_fused.py` and `tests/distaug/test_attention.py`.
 """
 
 import importlib
@@ -56,6 +56,11 @@ def block(platform):
     return Case(dense_block.regrouped, run, ((2, 5, 3, 3), *kernels, *(k[-1:] for k in kernels)), platform)
 
 
+def attending(path, pattern, length, stride):
+    shapes = tuple((2, length, 2, width) for width in (2, 2, 5))
+    return Case(path, partial(attention.attend, pattern=pattern, stride=stride), shapes)
+
+
 def gru(x, kernel, bias, projections, offsets):
     ways = {
         name: {"kernel": projections[i], "bias": offsets[i]} for i, name in enumerate(("forward", "backward"))
@@ -101,14 +106,10 @@ CASES = [
         Case(recurrent.hoisted, gru, ((3, 2, 2), (2, 4, 12), (2, 1, 12), (2, 2, 12), (2, 12)), platform)
         for platform in ("cpu", "gpu")
     ),
-    *(
-        Case(
-            distaug.chunked,
-            partial(attention.attend, pattern=pattern, stride=4),
-            ((2, 12, 3, 2), (2, 12, 3, 2), (2, 12, 3, 5)),
-        )
-        for pattern in ("dense", "local", "strided")
-    ),
+    *(attending(distaug.chunked, pattern, 12, 4) for pattern in ("dense", "local", "strided")),
+    attending(distaug.blocked, "dense", 271, 1),
+    attending(distaug.blocked, "local", 520, 260),
+    attending(distaug.blocked, "strided", 514, 2),
     Case(
         distaug.keeping_products, lambda *inputs: transformer.checkpointed(wave, False)(*inputs), ((4,), (4,))
     ),
@@ -183,4 +184,4 @@ def test_every_fast_path_has_a_case():
         v for module in modules for v in vars(module).values() if isinstance(v, dispatch.Replaceable)
     ]
     paths = {path for definition in definitions for path in definition.fast_paths}
-    assert paths - {case.path for case in CASES} == {fused.rrdb, fused.compact}
+    assert paths - {case.path for case in CASES} == {fused.rrdb, fused.compact, distaug.cudnn}
