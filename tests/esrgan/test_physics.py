@@ -68,6 +68,10 @@ def test_the_last_times_are_held_out_whatever_the_files_are_called(tmp_path):
     data = Fields(hold_out=0.2).open(str(tmp_path), None)
     assert [x.name for x in data.held_out] == [f"a.nc time=2020-01-05T00:00:00 level={p}" for p in (500, 850)]
     assert (len(data.train.pairs), data.train.vectors) == (8, ((0, 1),))
+    winds(1, 96).isel(time=0).to_netcdf(tmp_path / "levels.nc")
+    assert [x.high.shape for x in Fields().open(str(tmp_path / "levels.nc"), None).held_out] == [
+        (96, 48, 2)
+    ] * 2
     np.save(tmp_path / "one.npy", np.arange(24 * 100.0).reshape(24, 100, 1) % 100)
     data = Fields().open(str(tmp_path / "one.npy"), None)
     assert (data.train.pairs[0].high.max(), data.held_out[0].high.min()) == (51, 52)

@@ -19,6 +19,7 @@ from ganjax.types import listing, require
 _AXES = {
     "X": r"x|r?lon(gitude)?|grid_longitude|projection_x_coordinate|degrees?_?e(ast)?|west_east|easting",
     "Y": r"y|r?lat(itude)?|grid_latitude|projection_y_coordinate|degrees?_?n(orth)?|south_north|northing",
+    "Z": r"z|p?lev(el)?|pressure.*|isobaric.*|height|depth|h?pa|millibars?",
     "T": r"t|.*time|date|day|month|season|year|.* since .*",
 }
 """What a dimension of each kind has as its name, `axis`, `standard_name` or `units`."""
@@ -70,7 +71,8 @@ class _NetCdf(Series):
         self._y, self._x = self._grid(first.dims)
         require(not self._is(self._y, "T"), f"{first.name} has the dimensions {first.dims}, and no grid")
         self._others = {dim: size for dim, size in first.sizes.items() if dim not in (self._y, self._x)}
-        self._time = next((d for d in self._others if self._is(d, "T")), next(iter(self._others), None))
+        times = [dim for dim in self._others if not self._is(dim, "Z")]
+        self._time = max(times, key=lambda dim: self._is(dim, "T"), default=None)
         self.shape = first.sizes[self._y], first.sizes[self._x]
         require(first.size and min(self.shape) > 1, f"{first.name}, of shape {first.shape}, holds no field")
         images.check_size(self.shape[0], self.shape[1] * len(self._arrays))
@@ -98,9 +100,8 @@ class _NetCdf(Series):
         return (y, x) if y and x and y != x else (dims[-2], dims[-1])
 
     def _place(self, index: int) -> dict[str, int]:
-        return dict(
-            zip(self._others, map(int, np.unravel_index(index, (*self._others.values(),))), strict=True)
-        )
+        indices = np.unravel_index(index, tuple(self._others.values()))
+        return dict(zip(self._others, map(int, indices), strict=True))
 
     def __len__(self) -> int:
         return math.prod(self._others.values())
@@ -133,22 +134,17 @@ class _NetCdf(Series):
             file.dimensions.update(
                 {d: n for d, n in (self._others | grid).items() if d not in file.dimensions}
             )
-            targets = []
             for array in self._arrays:
                 target = file.create_variable(array.name, array.dims, self.dtype, fillvalue=np.nan)
                 target.attrs.update(_lasting(array.attrs))
                 if auxiliary := [name for name in array.coords if name not in array.dims]:
                     target.attrs["coordinates"] = " ".join(auxiliary)
-                targets.append(target)
             for index, frame in enumerate(frames):
                 place = self._place(index)
-                for target, array, plane in zip(
-                    targets, self._arrays, np.moveaxis(frame, -1, 0), strict=True
-                ):
+                for array, plane in zip(self._arrays, np.moveaxis(frame, -1, 0), strict=True):
                     turned = array.dims.index(self._x) < array.dims.index(self._y)
-                    target[tuple(place.get(d, slice(None)) for d in array.dims)] = (
-                        plane.T if turned else plane
-                    )
+                    where = tuple(place.get(dim, slice(None)) for dim in array.dims)
+                    file[array.name][where] = plane.T if turned else plane
 
     def _skeleton(self, scale: int) -> Any:
         """The coordinates on the finer grid, and all that does not lie on the grid."""
