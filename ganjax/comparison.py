@@ -1,6 +1,5 @@
 """Several models on several data sets."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,7 @@ def compare(
         scale: As for `load`.
         **options: As for `evaluate`. `alpha` applies to those upscalers that have both generators.
     """
-    names, specs = (list(dict.fromkeys(map(os.fspath, given))) for given in (models, data))
+    names, specs = (list(dict.fromkeys(map(str, given))) for given in (models, data))
     require(names and specs, "name at least one model and one data set")
     loaded = _load(names, scale)
     upscalers = all(model.kind == "esrgan" for model in loaded.values())

@@ -136,8 +136,13 @@ class PixelPhase(GradientMethod):
             if self.generator is None:
                 raise UserError("this recipe starts from a trained model; name one with --init")
             fresh = Network.create(self.generator, key, jnp.zeros((1, 16, 16, data.channels)))
-            trees = {"params": {"generator": fresh.params}, "variables": {"generator": fresh.variables}}
-            model = Upscaler(generator=self.generator, channels=data.channels, scaling=data.scaling, **trees)
+            model = Upscaler(
+                generator=self.generator,
+                channels=data.channels,
+                scaling=data.scaling,
+                params={"generator": fresh.params},
+                variables={"generator": fresh.variables},
+            )
         else:
             start = Upscaler.expect(start)
             require(start.params, "the starting model has no weights to train")

@@ -157,7 +157,8 @@ class _NetCdf(Series):
             bounds = source.get(attributes.pop("bounds", None))
             if bounds is not None and bounds.shape == (*values.shape, 2) and name in grid:
                 ends = np.sort(bounds.values + np.round((values - coordinate.values) / 360)[:, None] * 360)
-                edges = np.linspace(*ends.T[:: 1 if values[0] < values[1] else -1], scale + 1, axis=1)
+                first, last = ends.T[:: 1 if values[0] < values[1] else -1]
+                edges = np.linspace(first, last, scale + 1, axis=1)
                 cells = np.stack([edges[:, :-1].ravel(), edges[:, 1:].ravel()], 1)
                 result[bounds.name], attributes["bounds"] = (bounds.dims, cells, bounds.attrs), bounds.name
                 values = cells.mean(1)
