@@ -16,7 +16,8 @@ def doctor() -> None:
             (found.version for found in importlib.metadata.distributions(name=package)), "not installed"
         )
 
-    how, obstacle = Compute.choose(), selection.obstacle()
+    how, obstacle = Compute.choose(), selection.obstacle() or selection.failure()
+    upscaling = Compute.choose(allow_float16=True).dtype
     facts = {
         "python": platform.python_version(),
         **{
@@ -24,7 +25,9 @@ def doctor() -> None:
             for name in ("ganjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "av")
         },
         "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind} ({how.platform})",
-        "precision": how.dtype + " (float32 for data of more than 8 bits)" * (how.dtype != "float32"),
+        "precision": how.dtype
+        + f", and {upscaling} to upscale with networks that support it" * (upscaling != how.dtype)
+        + " (float32 for data of more than 8 bits)" * (upscaling != "float32"),
         "fused kernels": f"off, so XLA runs: {obstacle}" if obstacle else "on",
         "CUDA graphs": "on" if how.platform == "gpu" else "off",
         "Winograd": "on" if how.platform == "cpu" else "off",

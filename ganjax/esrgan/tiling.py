@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -114,7 +115,7 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
     zoom, masked = cell * model.scale, architecture.maskable and architecture.halo is not None
     canvases = list(_packed(model, planes, tile, to_bytes) if masked else _gridded(model, planes, tile))
 
-    def launch(shape: Shape, tiles: list[_Tile]) -> jax.Array:
+    def launch(shape: Shape, tiles: list[_Tile]) -> tuple[jax.Array, jax.Array | None]:
         x = np.zeros((1, shape[0] * cell, shape[1] * cell, model.channels), np.float32)
         mask = np.zeros((*x.shape[:3], 1), bool)
         for plane, read, _, corner, _ in tiles:
@@ -131,7 +132,11 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
 
     output = launch(*canvases[0])
     for i, (_, tiles) in enumerate(tqdm(canvases, unit="tile", delay=5, leave=False), 1):
-        ready = np.asarray(output)
+        ready, overflowed = jax.device_get(output)
+        if overflowed:
+            warnings.warn(f"{model.summary} overflows float16, so it runs again in float32", stacklevel=1)
+            with compute.using(dataclasses.replace(compute.current(), dtype="float32")):
+                return run(model, planes, tile, to_bytes=to_bytes)
         if i < len(canvases):
             output = launch(*canvases[i])  # the device works on while the host copies
         collect(tiles, ready)
@@ -209,6 +214,10 @@ def _slice(start: int, length: int, unit: int) -> slice:
 
 
 @functools.partial(compute.jit, static_argnums=(0, 1))
-def _forward(generator: nn.Module, to_bytes: bool, variables: Params, *inputs: jax.Array) -> jax.Array:
+def _forward(
+    generator: nn.Module, to_bytes: bool, variables: Params, *inputs: jax.Array
+) -> tuple[jax.Array, jax.Array | None]:
+    """The output, and in float16 whether it overflowed, which bytes would hide."""
     y: Any = generator.apply(variables, *inputs)
-    return pixels.to_bytes(y) if to_bytes else y
+    overflowed = ~jnp.isfinite(y).all() if compute.current().dtype == "float16" else None
+    return pixels.to_bytes(y) if to_bytes else y, overflowed

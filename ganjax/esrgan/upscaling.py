@@ -101,7 +101,9 @@ def upscale_pictures(
         precise = plane.target.dtype != np.uint8
         groups[precise, not precise and plane.source.shape[-1] == model.channels].append(plane)
     for (precise, to_bytes), planes in groups.items():
-        with compute.using(compute.default(precise_data=precise)):
+        with compute.using(
+            compute.default(precise_data=precise, allow_float16=model.architecture.supports_float16)
+        ):
             tiling.run(model, planes, tile, to_bytes=to_bytes)
     return [job.finish() for job in jobs]
 

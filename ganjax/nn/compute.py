@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from ganjax.kernels import selection
 
 Precision = Literal["auto", "bfloat16", "float32"]
+Dtype = Literal["bfloat16", "float16", "float32"]
 
 AMPERE = 8.0
 """The compute capability from which NVIDIA's GPUs have bfloat16 arithmetic."""
@@ -37,28 +38,39 @@ class Compute:
     Attributes:
         platform: "cpu", "gpu" or "tpu", which the fast paths are chosen for.
         dtype: the type of activations and products. Parameters are always float32.
-        kernels: whether the fused kernels are among the fast paths.
+        kernels: whether the fused kernels are among the fast paths, provided that they pass their self-check.
         fast_paths: whether any fast path may replace a plain definition.
         capability: the compute capability of an NVIDIA GPU, and None on any other device.
     """
 
     platform: str
-    dtype: Literal["bfloat16", "float32"]
+    dtype: Dtype
     kernels: bool = False
     fast_paths: bool = True
     capability: float | None = None
 
     @classmethod
-    def choose(cls, precision: Precision = "auto", *, precise_data: bool = False) -> "Compute":
+    def choose(
+        cls, precision: Precision = "auto", *, precise_data: bool = False, allow_float16: bool = False
+    ) -> "Compute":
         """The fastest sound choice here: bfloat16 on accelerators, unless the data has more than 8 bits.
 
-        Inside `reference`, the fast paths stay off.
+        GPUs before Ampere have no bfloat16 arithmetic. They get float32, or float16 if the caller allows it,
+        which it may for inference that it checks for overflow. Inside `reference`, the fast paths stay off.
         """
         platform, fast = jax.default_backend(), _chosen.value is None or _chosen.value.fast_paths
-        if precision == "auto":
-            precision = "float32" if platform == "cpu" or precise_data or not fast else "bfloat16"
-        kernels = fast and precision == "bfloat16" and selection.obstacle() is None
-        return cls(platform, precision, kernels, fast, selection.capability())
+        capability = selection.capability()
+        dtype: Dtype
+        if precision != "auto":
+            dtype = precision
+        elif platform == "cpu" or precise_data or not fast:
+            dtype = "float32"
+        elif capability is None or capability >= AMPERE:
+            dtype = "bfloat16"
+        else:
+            dtype = "float16" if allow_float16 else "float32"
+        kernels = fast and dtype == "bfloat16" and selection.obstacle() is None
+        return cls(platform, dtype, kernels, fast, capability)
 
 
 _chosen = jax.make_user_context(None)
@@ -90,9 +102,9 @@ def cast(x: Any) -> jax.Array:
     return jnp.asarray(x, current().dtype)
 
 
-def default(*, precise_data: bool) -> Compute:
+def default(*, precise_data: bool, allow_float16: bool = False) -> Compute:
     """The caller's choice if there is one, or else the default for such data."""
-    return _chosen.value or Compute.choose(precise_data=precise_data)
+    return _chosen.value or Compute.choose(precise_data=precise_data, allow_float16=allow_float16)
 
 
 def exact(x: "jax.Array | Compute") -> str | None:

@@ -140,7 +140,7 @@ class RunSettings:
     keep_every: int | None = None
     """Keeps the checkpoint of every Nth step for good."""
     precision: Precision = "auto"
-    """"auto" is bfloat16 on accelerators with 8-bit data, and float32 otherwise."""
+    """"auto" is bfloat16 with 8-bit data on accelerators that have it, and float32 otherwise."""
     shard: bool = False
     """Splits parameters and optimizer state over all devices, for a model too large for one."""
 

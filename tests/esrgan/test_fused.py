@@ -9,7 +9,7 @@ import pytest
 from jax.sharding import AxisType
 
 from ganjax.esrgan.networks.generators import RRDB, Compact
-from ganjax.kernels import convolution, layers, planes, weight_gradient
+from ganjax.kernels import convolution, layers, planes, selection, weight_gradient
 from ganjax.nn import compute
 from tests.kernels import emulation
 from tests.kernels.support import error, lowers
@@ -51,6 +51,12 @@ def run(network, inputs, dtype="float32", kernels=False):
 
 def worst(got, want):
     return max(jax.tree.leaves(jax.tree.map(error, got, want)))
+
+
+@pytest.fixture(autouse=True)
+def unchecked(monkeypatch):
+    """Without the self-check, so that XLA cannot stand in for kernels that are wrong."""
+    monkeypatch.setattr(selection, "failure", lambda: None)
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def test_many_sizes_compile_few_shapes_and_none_exceeds_the_tile(monkeypatch):
 
     def spy(generator, to_bytes, variables, x, mask):
         shapes.add(x.shape[1:3])
-        return np.zeros((1, 2 * x.shape[1], 2 * x.shape[2], 3), np.uint8)
+        return np.zeros((1, 2 * x.shape[1], 2 * x.shape[2], 3), np.uint8), None
 
     monkeypatch.setattr(tiling, "_forward", spy)
     for size in np.random.default_rng(0).integers(1, 900, (100, 2)):

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import AxisType, PartitionSpec
 
+from ganjax.kernels import selection
 from ganjax.kernels.planes import PLANE, Mask, pad_to_multiple, to_planes
 from ganjax.nn.compute import Compute
 from ganjax.nn.layers import nearest, pixel_shuffle
@@ -22,14 +23,16 @@ Generator = Callable[[Any, Params, jax.Array, Mask], jax.Array]
 def rrdb(how: Compute, network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array | None:
     """The fast path of `rrdb.rrdb`, for ESRGAN's own blocks with features that fill whole planes."""
     fits = not (network.shortcuts or network.width % PLANE or network.growth % PLANE)
-    if not (how.kernels and fits) or network.is_initializing():
-        return None
-    return _rrdb(network, params, x, mask)
+    return _rrdb(network, params, x, mask) if fits and _usable(how, network) else None
 
 
 def compact(how: Compute, network: Any, params: Params, x: jax.Array, mask: Mask) -> jax.Array | None:
     """The fast path of `compact.compact`. Features of any width are padded to fit."""
-    return _compact(network, params, x, mask) if how.kernels and not network.is_initializing() else None
+    return _compact(network, params, x, mask) if _usable(how, network) else None
+
+
+def _usable(how: Compute, network: Any) -> bool:
+    return how.kernels and not network.is_initializing() and selection.failure() is None
 
 
 def _on_each_device(generator: Generator) -> Callable[..., jax.Array]:

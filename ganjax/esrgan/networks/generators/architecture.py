@@ -57,6 +57,11 @@ class Architecture(nn.Module):
         """The output's channels, given the input's."""
         return channels
 
+    @property
+    def supports_float16(self) -> bool:
+        """Whether inference is accurate in float16, which GPUs without bfloat16 then upscale in."""
+        return False
+
     # Tiling
 
     @property

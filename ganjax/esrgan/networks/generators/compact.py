@@ -51,6 +51,7 @@ class Compact(Architecture):
     remat: bool = config.free(False)
 
     maskable = True
+    supports_float16 = True
 
     def __post_init__(self) -> None:
         require_positive(self, "scale", "width", "depth")

@@ -90,6 +90,7 @@ class RRDB(Architecture):
     remat: bool = config.free(False)
 
     maskable = True
+    supports_float16 = True
     shortcuts = False
     """Whether the dense blocks are those of ESRGAN+."""
 

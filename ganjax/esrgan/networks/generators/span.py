@@ -57,6 +57,7 @@ class SPAN(Architecture):
 
     receptive_radius = 3 * BLOCKS + 3
     maskable = True
+    supports_float16 = True
 
     def __post_init__(self) -> None:
         require_positive(self, "scale", "width")
