@@ -58,7 +58,7 @@ class Transfer:
             turned = np.array(pose.angles)
             for name, value in angles.items():
                 turned[:, ANGLES.index(name)] = value
-            return np.asarray(jax.jit(geometry.place)(canonical, pose._replace(angles=turned)))
+            return np.asarray(geometry.place(canonical, pose._replace(angles=turned)))
 
         viewed = place(driver, **self.held)
         if not self.relative:
@@ -112,7 +112,7 @@ def frames(model: Animator, source: images.Picture, driver: Pose, transfer: Tran
         found == geometry.keypoints, f"the motion has {found} keypoints, but the model {geometry.keypoints}"
     )
     appearance, canonical, own = model.look(clips.square(source, model.size)[None])
-    before = jax.jit(geometry.place)(canonical, own)
+    before = geometry.place(canonical, own)
     after = transfer.keypoints(geometry, canonical, jax.device_get(own), driver)
     for done in model.stream(
         lambda x: to_bytes(model.render(appearance, before, x)[0]), [after], batch_size(model.size)

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from tqdm.auto import tqdm
 
@@ -45,11 +44,11 @@ def _frame_scores(model: Animator, clip: Clip) -> Iterator[dict[str, float]]:
     frames, place, number = iter(clip.frames()), model.networks.geometry.place, itertools.count(1)
     first = next(frames)
     appearance, canonical, pose = model.look(first[None])
-    source = jax.jit(place)(canonical, pose)
+    source = place(canonical, pose)
 
     def rebuild(batch: np.ndarray) -> tuple[Any, ...]:
         poses = model.pose(batch)
-        rebuilt = to_bytes(model.render(appearance, source, jax.jit(place)(canonical, poses))[0])
+        rebuilt = to_bytes(model.render(appearance, source, place(canonical, poses))[0])
         return batch, rebuilt, poses.angles
 
     for results in model.stream(rebuild, (frame[None] for frame in frames), batch_size(model.size)):

@@ -43,6 +43,7 @@ class Geometry:
         x, y, z = (roll, pitch, yaw) if self.convention == "beta" else (pitch, yaw, roll)
         return _product(_product(_about(0, x), _about(1, y)), _about(2, z))
 
+    @jax.jit
     def place(self, canonical: jax.Array, pose: Pose) -> jax.Array:
         """The keypoints R c + t + e of a face with these canonical ones, in this pose."""
         turned = _product(canonical, self.rotation(pose.angles).mT)

@@ -84,7 +84,7 @@ def _observe(model: Animator, frames: np.ndarray) -> tuple[np.ndarray, np.ndarra
     appearance, canonical, _ = model.look(frames[:1])
     size = batch_size(model.size)
     padded = np.resize(frames, (max(size, 3), *frames.shape[1:]))
-    points = np.asarray(jax.jit(model.networks.geometry.place)(canonical, model.pose(padded)))[:3]
+    points = np.asarray(model.networks.geometry.place(canonical, model.pose(padded)))[:3]
     rendered = model.render(appearance, points[:1], points[2:].repeat(size, 0))
     prediction, flow = jax.tree.map(lambda x: np.asarray(x)[0], rendered)
     return points, prediction, flow

@@ -58,6 +58,16 @@ def test_free_view_holds_the_asked_angle(transfer):
     np.testing.assert_allclose(got, placed((25, 5, 0, 0), (25, 5, 0, 0)), atol=1e-5)
 
 
+def test_placing_keypoints_is_compiled_once(monkeypatch):
+    """It was once compiled for every clip, which only the command line's compilation cache hid."""
+    traced, rotation = [], Geometry.rotation
+    monkeypatch.setattr(Geometry, "rotation", lambda *args: traced.append(1) or rotation(*args))
+    pose = Pose(np.zeros((1, 3)), np.zeros((1, 3)), np.zeros((1, 11, 3)))
+    for _ in range(3):
+        Transfer(relative=False).keypoints(Geometry(11), pose.expression, pose, pose)
+    assert len(traced) == 1
+
+
 def test_adapting_scales_by_length_and_not_by_volume():
     driver = poses((0, 0, 0, 0), (0, 0, 0, 1))._replace(expression=CANONICAL.repeat(2, 0))  # twice as large
     got = Transfer(start=0, adapt_scale=True).keypoints(Geometry(5), CANONICAL, poses((0, 0, 0, 0)), driver)
