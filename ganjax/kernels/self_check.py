@@ -61,14 +61,14 @@ def _fused(params: Any, x: jax.Array, mask: jax.Array) -> jax.Array:
 
 
 def _plain(dtype: Any, params: Any, x: jax.Array, mask: jax.Array) -> jax.Array:
-    first, convs, last = jax.tree.map(lambda leaf: leaf.astype(dtype), params)
+    """Biases and slopes stay in float32, since rounding their gradients' sums would make the check lax."""
+    first, convs, last = params
+    axes, precision = ("NHWC", "HWIO", "NHWC"), "highest" if dtype == jnp.float32 else None
 
     def layer(x: jax.Array, weights: Weights, slope: Any = 1) -> jax.Array:
-        axes, precision = ("NHWC", "HWIO", "NHWC"), "highest" if dtype == jnp.float32 else None
-        y = lax.conv_general_dilated(
-            x, weights["kernel"], (1, 1), "SAME", None, None, axes, precision=precision
-        )
-        return masked(jax.nn.leaky_relu(y + weights["bias"], slope), mask)
+        kernel = weights["kernel"].astype(dtype)
+        y = lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=axes, precision=precision)
+        return masked(jax.nn.leaky_relu(y + weights["bias"], slope), mask).astype(dtype)
 
     def dense_block(x: jax.Array, layers: list[Weights]) -> tuple[jax.Array, None]:
         features = x
