@@ -35,6 +35,8 @@ def _by_flag(words: list[str]) -> dict[str, list[str]]:
 def _parse(name: str, hint: Any, words: list[str]) -> Any:
     if words == ["None"] and type(None) in typing.get_args(hint):
         return None
+    if not words and ... in typing.get_args(hint):  # a tuple of any length
+        return ()
     if hint in (bool, bool | None):
         words = [word.capitalize() for word in words] or ["True"]
     try:

@@ -153,7 +153,7 @@ def test_anything_else_is_refused_with_what_was_found(tmp_path, change, message)
 def test_a_hub_address_is_downloaded(tmp_path, monkeypatch):
     layouts.save_for_pytorch(random_model(Compact(2, 4, 1)), tmp_path / "m.safetensors")
     served = {("owner/repo", "sub/m.safetensors"): str(tmp_path / "m.safetensors")}
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *address: served[address])
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *address, revision: served[address])
     assert ganjax.load("hf://owner/repo/sub/m.safetensors").scale == 2
     with pytest.raises(ganjax.UserError, match="could not be downloaded"):
         ganjax.load("hf://owner/repo/other.pth")

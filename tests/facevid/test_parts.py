@@ -46,7 +46,7 @@ def test_separable_shifts_equal_the_general_warp():
     volume, shifts = RNG.normal(size=(1, 3, 4, 5, 2)).astype("f"), RNG.uniform(-1, 1, (1, 6, 3)).astype("f")
     axes = Geometry(convention="upstream").axes(3, 4, 5)
     want = jax.jit(warp.grid_sample)(volume, warp.grid(*axes)[None, ..., None, :] + shifts)
-    np.testing.assert_allclose(jax.jit(motion._shifted)(volume, shifts, axes), want, atol=1e-5)
+    np.testing.assert_allclose(jax.jit(motion.shifted)(volume, shifts, axes), want, atol=1e-5)
 
 
 def test_rotations_match_scipy():

@@ -155,6 +155,12 @@ def test_a_geotiff_covers_the_same_ground_if_asked(tmp_path, raster_type, corner
 def test_damaged_tags_do_not_cost_the_picture(tmp_path_factory, at, damage, suffix):
     tags, folder = camera_tags(), tmp_path_factory.getbasetemp()
     Image.new("RGB", (8, 8)).save(folder / "damaged.jpg", exif=tags[:at] + damage + tags[at + len(damage) :])
+    try:
+        Image.open(folder / "damaged.jpg").close()
+    except OSError:  # Pillow reads the resolution as it opens a file, and some damage to that stops it
+        with pytest.raises(ganjax.UserError, match=r"damaged\.jpg: not an image"):
+            images.read(folder / "damaged.jpg")
+        return
     out = convert(folder / "damaged.jpg", folder / f"mended{suffix}", location=True)
     assert images.read(out).pixels.shape == (8, 8, 3)
 
