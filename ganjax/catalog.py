@@ -25,13 +25,23 @@ SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae", "facevid")
 """Packages that are imported when needed. Each has `recipes.RECIPES`, `CLASSES` and `evaluate`, and its
 name is its models' `kind` and part of its recipes' names."""
 BASELINES = ("bicubic", "lanczos")
-DEFAULT_UPSCALER = "compact-x4"
+SHIPPED = {
+    name: Path(__file__).parent / "esrgan" / "pretrained" / f"{name}.safetensors"
+    for name in ("compact-x4", "compact-x2")
+}
 BUILT_IN = {
-    DEFAULT_UPSCALER: ("x4", "Clean photos; small", "Apache-2.0"),
+    **{name: (name[-2:], "Pictures as they come; small", "Apache-2.0") for name in SHIPPED},
     "bicubic": ("any", "MATLAB's resize, with no network", "Apache-2.0"),
+    "lanczos": ("any", "Pillow's resize, with no network", "Apache-2.0"),
 }
 """The scale, use and licence of each model that needs no download."""
-SHIPPED = Path(__file__).parent / "esrgan" / "pretrained" / f"{DEFAULT_UPSCALER}.safetensors"
+
+
+def default_upscaler(scale: int | None = None) -> str:
+    """The name of the shipped model of that scale, which is 4 unless told."""
+    name = f"compact-x{4 if scale is None else scale}"
+    require(name in SHIPPED, f"the shipped models are x2 and x4; for another size give --outscale {scale}")
+    return name
 
 
 def recipes(systems: Iterable[str] = SYSTEMS) -> dict[str, "Recipe"]:
@@ -151,8 +161,8 @@ def locate(spec: str) -> Path:
 
     For a checkpoint it is the file of its stage, which has the configuration.
     """
-    if spec == DEFAULT_UPSCALER:
-        return SHIPPED
+    if spec in SHIPPED:
+        return SHIPPED[spec]
     if (folder := Path(spec).expanduser()).is_dir():
         path = (folder.resolve().parents[1] if _is_checkpoint(folder) else folder) / "model.safetensors"
         require(

@@ -33,7 +33,7 @@ def evaluate(
     """Prints a line of JSON with the scores of each model on each data set.
 
     Args:
-        models: Run folders, .safetensors or .pth files, hf://owner/repo/file, compact-x4, bicubic or lanczos.
+        models: Run folders, .safetensors or .pth files, hf://owner/repo/file, or names in `weights list`.
         data: Folders of pictures, .npy or .npz files, CIFAR-10's folder, or tfds:NAME.
         out: A folder for a table of scores. ESRGAN adds a row for each picture, and crops side by side.
         overwrite: Replaces files there that are not results of these models and data.

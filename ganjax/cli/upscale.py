@@ -12,7 +12,7 @@ def upscale(
     inputs: list[Path],
     /,
     out: Path,
-    model: str = "compact-x4",
+    model: str | None = None,
     alpha: float | None = None,
     scale: int | None = None,
     tile: int | None = None,
@@ -36,8 +36,9 @@ def upscale(
         inputs: Files and folders.
         out: A file for one input file, or else a folder.
         model: A run folder, a .safetensors or .pth file, hf://owner/repo/file, or a name in `weights list`.
-        alpha: For a model with both generators: 0 is the smooth PSNR one, 1 the sharp GAN one (the default).
-        scale: The scale of bicubic, or of a PyTorch checkpoint that could be x2 or x3.
+            By default, the shipped one of that --scale.
+        alpha: For a model with both generators: 0 is the faithful one, 1 the sharp one (the default).
+        scale: 2 or 4 for the shipped model; or that of bicubic, or of a checkpoint that could be x2 or x3.
         tile: The largest side that the network sees at once. By default it fits the device's memory.
         kind: Whether pictures are photos or fields of measurements. By default their type and range tell.
         variables: Those of a NetCDF or GeoTIFF file to upscale. By default the model's own, or else all.
@@ -54,7 +55,11 @@ def upscale(
         overwrite: Replaces files in the output folder that ganjax did not make from the same input.
     """
     options = {name: value for name, value in locals().items() if name not in ("model", "scale")}
-    report = ganjax.esrgan.upscale_files(ganjax.load(model, scale=scale), **options)
+    from ganjax import catalog  # not above, so that --help does not wait for JAX
+
+    report = ganjax.esrgan.upscale_files(
+        ganjax.load(model or catalog.default_upscaler(scale), scale=scale), **options
+    )
     return finish(report, report.written.values())
 
 

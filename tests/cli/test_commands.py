@@ -41,6 +41,13 @@ def test_upscale_works_out_of_the_box(capsys):
     np.testing.assert_array_equal(images.read("big.png").pixels, want)
 
 
+def test_the_scale_picks_the_shipped_model(capsys):
+    assert main(["upscale", "in/cat.png", "--out", "big.png", "--scale", "2"]) == 0
+    np.testing.assert_array_equal(images.read("big.png").pixels, ganjax.esrgan.upscale("compact-x2", photo()))
+    assert main(["upscale", "in/cat.png", "--out", "big.png", "--scale", "3"]) == 2
+    assert "--outscale 3" in capsys.readouterr().err
+
+
 def test_a_bad_file_in_a_folder_gives_status_1(tmp_path, capsys):
     (tmp_path / "in/bad.jpg").touch()
     assert main(["upscale", "in", "--out", "out", "--model", "bicubic", "--scale", "2"]) == 1
@@ -106,7 +113,7 @@ def test_every_printed_setting_can_be_typed_back(name, recipe_from, capsys):
         ("evaluate missing.pth --data in", "missing.pth: no such file"),
         ("evaluate in --data in", "not a run folder"),
         ("upscale in/cat.png --out x.png --model in/cat.png", "cannot be read as weights"),
-        ("upscale in/cat.png --out x.png --scale 2", "is a x4 model, not x2"),
+        ("upscale in/cat.png --out x.png --model compact-x4 --scale 2", "is a x4 model, not x2"),
         ("upscale in/cat.png --out x.png --model bicubic --alpha 0.5", "alpha needs"),
         ("upscale in/cat.png --out x.png --alpha 7", "from 0 to 1"),
         ("upscale in/cat.png --out x.gif", "must end in"),

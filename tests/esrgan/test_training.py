@@ -85,7 +85,7 @@ def test_only_the_discriminator_learns_during_its_warm_up(tmp_path):
             {"network": "vgg19", "weights": "absent.pth"},
             r"(?s)absent.pth: no such file.*--perceptual.network none",
         ),
-        ({"init": "compact-x4"}, "width: 48 -> 8"),
+        ({"init": "compact-x4"}, "width: 64 -> 8"),
         ({"init": "bicubic"}, "no weights to train"),
         ({"psnr.steps": 0}, "--init"),
         ({"halvings": 6}, "crop of 64"),

@@ -1,13 +1,17 @@
 """Arrays in, arrays out. Several of these are faults that users have reported of other upscalers."""
 
+import io
+
 import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import ganjax
 from ganjax import catalog
+from ganjax.data import pictures
 from ganjax.esrgan import RRDB, Compact, packing, tiling, upscale
 from ganjax.esrgan.upscaling import upscale_pictures
 from ganjax.io.images import Picture
@@ -20,10 +24,26 @@ def shipped():
     return ganjax.load("compact-x4")
 
 
-def test_the_shipped_pair_is_small_and_scores_31_db(data, shipped):
-    assert catalog.SHIPPED.stat().st_size <= 4_000_000
+def test_the_shipped_models_are_small():
+    assert sum(path.stat().st_size for path in catalog.SHIPPED.values()) <= 10_000_000
+
+
+@pytest.mark.parametrize("scale", [2, 4])
+def test_the_default_beats_lanczos_on_a_jpeg_that_it_has_not_seen(scale):
+    high = Image.fromarray(pictures.photo("motorcycle_left.png")[120:312, 300:492])
+    high.resize((192 // scale,) * 2, Image.Resampling.BICUBIC).save(file := io.BytesIO(), "jpeg", quality=75)
+    low = Image.open(file)
+    ours = upscale(ganjax.load(catalog.default_upscaler(scale)), np.asarray(low))
+    errors = [
+        np.std(np.float32(x) - np.float32(high))
+        for x in (ours, low.resize(high.size, Image.Resampling.LANCZOS))
+    ]
+    assert errors[0] < errors[1]
+
+
+def test_the_shipped_x4_model_scores_31_db(data, shipped):
     scores = [ganjax.evaluate(shipped.blend(alpha), data / "sr/Set5/HR")["psnr"] for alpha in (0, 0.5, 1)]
-    assert scores[0] >= 31.0
+    assert scores[0] >= 31.3
     assert scores[0] > scores[1] > scores[2] > 28.42
 
 

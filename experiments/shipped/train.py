@@ -1,0 +1,122 @@
+"""Trains the models that ganjax ships, compact-x4 and compact-x2. The same command again resumes it."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+import damage
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pictures
+import surgery
+import terms
+import tyro
+from PIL import Image
+
+import ganjax
+from ganjax.cli import keep_freed_memory
+from ganjax.esrgan import PixelPhase, Upscaler, evaluation
+from ganjax.esrgan.pairs import Pair
+from ganjax.losses.pixel import l1
+from ganjax.training import Loss, Optax, Recipe, RunSettings, Splits, Stage, Term
+
+LOW_SIDE = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Photos:
+    """Trains on `damage.Pairs`, and scores on a quarter of the validation photos, clean and as JPEG."""
+
+    scale: int
+    clean_share: float
+
+    def open(self, data: str, validation: str) -> Splits:
+        held_out: dict[str, list[Pair]] = {"clean": [], "jpeg": []}
+        for path in sorted(Path(validation).iterdir())[::4]:
+            if min((photo := Image.open(path).convert("RGB")).size) >= 160:
+                high = photo.crop((0, 0, 160, 160))
+                low = high.resize((160 // self.scale,) * 2, Image.Resampling.BICUBIC)
+                for name, seen in (("clean", low), ("jpeg", damage.coded(low, "jpeg", quality=75))):
+                    held_out[name].append(Pair(path.name, np.asarray(high), np.asarray(seen)))
+        stack = np.load(data, mmap_mode="r")
+        return Splits(
+            damage.Pairs(stack, self.scale, LOW_SIDE * self.scale, self.clean_share),
+            str(len(stack)),
+            held_out,
+        )
+
+    def score(self, model: Upscaler, held_out: dict[str, list[Pair]]) -> dict[str, float]:
+        return {name: evaluation.score(model, pairs)["psnr"] for name, pairs in held_out.items()}
+
+    def pictures(self, model: Upscaler, data: Splits) -> dict[str, np.ndarray]:
+        return {}
+
+
+def linear_decay(step: jax.Array, horizon: jax.Array) -> jax.Array:
+    return jnp.minimum((step + 1) / 50, jnp.maximum(1 - step / horizon, 0.01))
+
+
+def muon(rate: float) -> Optax:
+    """Muon for the hidden layers' kernels, and Adam for the rest."""
+    rest = {"bias": None, "slope": None, "kernel": None}
+    body = rest | {"kernel": optax.contrib.MuonDimensionNumbers((1, 2, 3), 4)}
+    matrices = {"first": rest, "body": body, "last": {"bias": None, "kernel": None}}
+    update = optax.contrib.muon(
+        rate, consistent_rms=0.2, adam_b2=0.99, muon_weight_dimension_numbers=matrices
+    )
+    return Optax(optax.chain(optax.clip_by_global_norm(0.1), update), linear_decay)
+
+
+def trainer(workdir: Path, data: Path, validation: Path) -> Callable[..., Upscaler]:
+    def train(name: str, start: Upscaler, steps: int, rate: float, *, sharp: bool = False) -> Upscaler:
+        loss = {"pixel": Term(1.0, terms.rmse)}
+        if sharp:
+            loss = {
+                "pixel": Term(1.0, l1),
+                "lpips": Term(1.0, terms.JitteredLPIPS(side=96 if start.scale == 4 else 56)),
+                "checkerboard": Term(4.0, terms.checkerboard, ("output", "target", "low")),
+            }
+        start.save(init := workdir / f"{name}-start.safetensors")
+        recipe = Recipe(
+            name,
+            Photos(start.scale, clean_share=0.25 if sharp else 0.5),
+            (Stage("fit", PixelPhase(optimizer=muon(rate), loss=Loss(loss), flips=False, ema=0.99), steps),),
+            data=str(data),
+            validation=str(validation),
+            init=str(init),
+            batch_size=8 if sharp else 16,
+            seed=steps,
+            run=RunSettings(log_every=50, eval_every=500),
+        )
+        return ganjax.fit(recipe, workdir / name)
+
+    return train
+
+
+def packed(faithful: Upscaler, sharp: Upscaler) -> Upscaler:
+    """One model with both generators."""
+    return sharp.replace(extras={"psnr": faithful.params["generator"]}, splits=())
+
+
+def main(workdir: Path, start: str, photos: list[Path], validation: Path) -> None:
+    """Writes WORKDIR/compact-x4.safetensors and WORKDIR/compact-x2.safetensors.
+
+    Args:
+        workdir: For the data and the runs.
+        start: The compact-x4.safetensors of ganjax 0.1.0.
+        photos: Folders of lossless photos to learn from.
+        validation: A folder of photos to follow progress on. Nothing is learnt from them.
+    """
+    keep_freed_memory()
+    train = trainer(workdir, pictures.write(workdir / "pictures.npy", photos), validation)
+    x4 = train("x4-first", surgery.widened(ganjax.load(start).blend(0), 64), 1000, 1e-3)
+    x4 = train("x4", x4, 8000, 7e-4)
+    packed(x4, train("x4-sharp", x4, 1300, 7e-4, sharp=True)).save(workdir / "compact-x4.safetensors")
+    x2 = train("x2", surgery.halved(x4), 600, 5e-4)
+    packed(x2, train("x2-sharp", x2, 300, 5e-4, sharp=True)).save(workdir / "compact-x2.safetensors")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
