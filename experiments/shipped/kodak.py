@@ -46,7 +46,7 @@ def main(models: list[str], /, photos: Path, scale: int = 4, metrics: tuple[qual
         scores = {
             k: evaluation.score(model, pairs, metrics if k in JUDGED else ()) for k, pairs in sets.items()
         }
-        cells = (f"{scores[name][metric]:.{2 if metric == 'psnr' else 3}f}" for name, metric in columns)
+        cells = (f"{scores[name][metric]:.3f}" for name, metric in columns)
         print(f"| {spec} |", " | ".join(cells), "|", flush=True)
 
 

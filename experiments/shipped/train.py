@@ -96,8 +96,8 @@ def trainer(workdir: Path, data: Path, validation: Path) -> Callable[..., Upscal
 
 
 def packed(faithful: Upscaler, sharp: Upscaler) -> Upscaler:
-    """One model with both generators."""
-    return sharp.replace(extras={"psnr": faithful.params["generator"]}, splits=())
+    """One model with both generators. The sharp one stops short, since the whole way adds grain to skin."""
+    return faithful.interpolate(sharp, 0.7).replace(extras={"psnr": faithful.params["generator"]}, splits=())
 
 
 def main(workdir: Path, start: str, photos: list[Path], validation: Path) -> None:
