@@ -85,7 +85,7 @@ class Outputs:
             {x.path: self._objection(x) for x in due if x.path not in self._cleared}
             | {x: self._objection_to_removing(x, sources) for x in leftovers if x not in self._cleared}
         )
-        for folder in {self._real(output.path).parent for output in due}:
+        for folder in sorted({self._real(output.path).parent for output in due}):
             _check_writable(folder)
             files.remove_abandoned(folder)
             if (lines := self._record(folder).compacted()) is not None:
