@@ -58,7 +58,8 @@ CODECS = {
         "libx264",
         _MP4,
         "yuv420p",  # few players take 10-bit H.264
-        options={"preset": "veryfast", "bf": "0"},
+        # Without the last, x264's result can depend on what its memory held before.
+        options={"preset": "veryfast", "bf": "0", "x264-params": "cpu-independent=1"},
         crf=(17, range(1, 52)),
         playable=_4K,
         even=True,
