@@ -38,7 +38,8 @@ def animate_file(
 
     Args:
         driving: a video, a folder of frames, a strip of frames, or an .npz file from `save_keypoints`.
-        codec, crf: as in `video.Encoding`.
+        codec: the video codec. None chooses one by the name of `out`.
+        crf: its constant rate factor; lower is better and larger.
         transfer: `Transfer`'s fields.
     """
     how, model = animation.Transfer(**transfer), Animator.expect(model)
