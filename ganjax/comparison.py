@@ -1,4 +1,4 @@
-"""Several models on several data sets."""
+"""Evaluating several models on several data sets."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,16 +22,19 @@ def compare(
     scale: int | None = None,
     **options: Any,
 ) -> list[Row]:
-    """A row of scores for each data set and model, on examples that none of the models was trained on.
+    """Evaluates each model on each data set, on examples that none of the models was trained on.
 
     Args:
-        models: Each as `load` takes it. `bicubic` and `lanczos` take the others' scale.
-        data: The data sets.
+        models: Paths or names, as `load` takes them. `bicubic` and `lanczos` take the other models' scale.
+        data: The data sets, as `evaluate` takes them.
         out: A folder for `scores.csv`. Upscalers add `pictures.csv`, with a row for each picture and model,
             and `crops.png`, with labelled crops side by side. Fields add `spectra.png`.
         overwrite: Replaces those files even if they are not the results of these models and data.
         scale: As for `load`.
-        **options: As for `evaluate`. `alpha` applies to those upscalers that have both generators.
+        **options: As for `evaluate`. `alpha` applies to the upscalers that have a PSNR and a GAN generator.
+
+    Returns:
+        A dict for each data set and model, with `data`, `model` and the scores.
     """
     names, specs = (list(dict.fromkeys(map(str, given))) for given in (models, data))
     require(names and specs, "name at least one model and one data set")

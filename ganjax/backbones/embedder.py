@@ -1,4 +1,4 @@
-"""A frozen network that sums each picture up in one vector, for comparing sets of pictures."""
+"""A frozen network that maps each image to a feature vector, for FID and related metrics."""
 
 import dataclasses
 import functools
@@ -25,6 +25,8 @@ HUB = {
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Embedder:
+    """InceptionV3 or DINOv2 with its weights. `Embedder.load` makes one."""
+
     label: str
     """The network and its weights, in words."""
     digest: str

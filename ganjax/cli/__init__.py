@@ -13,17 +13,17 @@ from ganjax.io import files
 from ganjax.types import UserError, memory_advice, require
 
 COMMANDS = {
-    "upscale": "enlarge pictures, folders and videos",
+    "upscale": "upscale images, folders, videos and scientific fields",
     "train": "train a recipe, or resume it",
-    "recipes": "list the recipes, or one's settings",
+    "recipes": "list the recipes, or print the settings of one",
     "evaluate": "score a model on a data set",
     "find-lr": "try learning rates for a recipe, and suggest one",
     "compare": "show how runs differ in settings, scores and curves",
-    "sample": "draw new pictures from a model",
-    "encode": "turn pictures into codes and features",
-    "anomalies": "score pictures by how unusual they are, with heat maps",
+    "sample": "generate images from a model",
+    "encode": "compute a BiGAN's latent codes and features for images",
+    "anomalies": "score images for anomalies, and draw heat maps",
     "cluster": "find behaviours in pose tracks",
-    "animate": "move a picture as a video moves",
+    "animate": "animate a portrait with the motion of a driving video",
     "weights": "list, show, convert, average or interpolate models",
     "doctor": "show devices, versions and fast paths",
 }

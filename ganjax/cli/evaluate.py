@@ -34,24 +34,24 @@ def evaluate(
 
     Args:
         models: Run folders, .safetensors or .pth files, hf://owner/repo/file, or names in `weights list`.
-        data: Folders of pictures, .npy or .npz files, CIFAR-10's folder, or tfds:NAME.
-        out: A folder for a table of scores. ESRGAN adds a row for each picture, and crops side by side.
+        data: Folders of images, .npy or .npz files, CIFAR-10's folder, or tfds:NAME.
+        out: A folder for a table of scores. ESRGAN adds a row for each image, and crops side by side.
         overwrite: Replaces files there that are not results of these models and data.
-        split: One part of the data, as the model's run split it. By default, one that it was not trained on.
-        low: ESRGAN: a folder of small partners. By default they are shrunk as MATLAB does.
-        scale: ESRGAN: the scale of a checkpoint that could be x2 or x3, or of a baseline alone (4).
-        alpha: ESRGAN, with both generators: 0 is the PSNR one, 1 the GAN one (the default).
-        metrics: ESRGAN: more scores, beside PSNR and SSIM.
-        degradation: ESRGAN: how the small pictures are made. All models get the same ones.
-        variables: ESRGAN: those of a NetCDF or GeoTIFF file. By default the model's own, or else all.
+        split: The split to score, as the model's run made it. By default, one that it was not trained on.
+        low: ESRGAN: a folder of paired low-resolution images. By default MATLAB's bicubic resize makes them.
+        scale: ESRGAN: the scale of a checkpoint that could be x2 or x3, or of bicubic or lanczos alone (4).
+        alpha: ESRGAN: network interpolation, from the PSNR generator (0) to the GAN one (1, the default).
+        metrics: ESRGAN: metrics to add to PSNR and SSIM.
+        degradation: ESRGAN: how the low-resolution inputs are made. All models get the same inputs.
+        variables: ESRGAN: the NetCDF or GeoTIFF variables to score. By default the model's own, or else all.
         codes: DistAug: augmentations and their codes to score under, such as `rotation 1`.
         backbone: BiGAN: adds FID, KID, precision and recall on this network's features.
         backbone_weights: BiGAN: a file or hf:// address for the backbone, such as the standard FID weights.
-        count: BiGAN: how many samples those draw, and the most real pictures they use. By default, all.
-        seed: BiGAN: the samples' seed. ESRGAN: the degradations'.
-        neighbours: BiGAN: labelled data for 1-NN accuracy. By default the data's training part, or itself.
+        count: BiGAN: the number of samples and of real images for FID and KID. By default, the data's size.
+        seed: BiGAN: the seed of the samples. ESRGAN: the seed of the degradations.
+        neighbours: BiGAN: labelled data for 1-NN accuracy. By default the training split, or the data itself.
         anomalous: BiGAN: the classes that AUROC counts as anomalies. By default, those unseen in training.
-        fps: GMVAE, pose tracks: the frame rate. By default, training's.
+        fps: GMVAE, pose tracks: the frame rate. By default, the one that the model was trained with.
         metadata: GMVAE, pose tracks: a table of frame rates.
     """
     rows = comparison.compare(**locals())

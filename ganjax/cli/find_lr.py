@@ -24,12 +24,12 @@ def find_lr(
     The recipe's settings may follow, as for `ganjax train`: --data SPEC, --batch-size N, --init MODEL.
 
     Args:
-        recipe: One of those that `ganjax recipes` lists.
-        out: The plot: .png, .svg or .pdf.
-        stage: By default the first. A later one needs --init.
-        low: The first rate.
-        high: The last rate, if the loss has not diverged before.
-        steps: The steps from one to the other.
+        recipe: A name that `ganjax recipes` lists.
+        out: The plot to write: .png, .svg or .pdf.
+        stage: The stage to train, by default the first. A later stage needs --init.
+        low: The first learning rate.
+        high: The last learning rate, if the loss has not diverged before it.
+        steps: The number of steps over which the rate rises from --low to --high.
     """
     return locals()
 

@@ -10,7 +10,7 @@ def recipes(name: str | None = None, /) -> None:
     """Lists the recipes, or prints the settings of one.
 
     Args:
-        name: A recipe.
+        name: The recipe whose settings to print. Without it, all recipes are listed.
     """
     from ganjax import catalog
 

@@ -23,19 +23,19 @@ def sample(
     complete: Path | None = None,
     overwrite: bool = False,
 ) -> int:
-    """Draws new pictures from a model.
+    """Generates images from a model.
 
     Args:
         model: A run folder, a .safetensors file or hf://owner/repo/file.
-        out: A picture for a grid, a folder for a file each, an .npy file for the array, or for BiGAN a .gif
-            file for walks through the codes.
-        count: How many to draw.
-        seed: The same seed gives the same pictures.
-        label: The class or cluster to draw from, if the model has any.
-        temperature: BiGAN and DistAug: below 1 is tamer, and 0 always takes the likeliest. 1 unless told.
-        frames: The length of a .gif file, at 20 frames a second. 60 unless told.
-        codes: DistAug: augmentations and their codes to draw under, such as `rotation 1 source 1`.
-        complete: DistAug: a picture whose top half every sample keeps.
+        out: An image file for a grid, a folder for one file per sample, an .npy file for the array, or for
+            BiGAN a .gif file of interpolations in the latent space.
+        count: The number of samples.
+        seed: The same seed gives the same images.
+        label: The class or cluster to sample from, if the model has any.
+        temperature: BiGAN and DistAug: 1 by default. Lower is less varied, and 0 always takes the mode.
+        frames: The length of a .gif file, at 20 frames a second. The default is 60.
+        codes: DistAug: augmentations and their codes to condition on, such as `rotation 1 source 1`.
+        complete: DistAug: an image whose top half every sample keeps.
         overwrite: Replaces another model's samples in a folder, and files that ganjax did not write.
     """
     from ganjax.viz import samples

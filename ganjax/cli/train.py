@@ -24,12 +24,12 @@ def train(
     --data FOLDER, --steps N, --seed N, --batch-size N, --init MODEL and --learning-rate X.
 
     Args:
-        recipe: One of those that `ganjax recipes` lists, or --config RUN/config.json to repeat a run.
+        recipe: A name that `ganjax recipes` lists, or --config RUN/config.json to repeat a run.
         workdir: The run folder. All hosts must see the same one.
         distributed: Join the other processes of a TPU pod or Slurm job, or those that meet at --coordinator.
         coordinator: HOST:PORT of process 0.
-        processes: How many processes meet there.
-        process_id: This one's number, from 0.
+        processes: The number of processes that meet at --coordinator.
+        process_id: The index of this process, from 0.
     """
     cluster = {"coordinator": coordinator, "processes": processes, "process_id": process_id}
     require(distributed or set(cluster.values()) == {None}, "a cluster's address needs --distributed")

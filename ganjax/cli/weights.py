@@ -10,7 +10,7 @@ from ganjax.types import require
 
 
 def list_models() -> None:
-    """Prints the models that go by name, each with its scale, use and licence."""
+    """Lists the models that can be opened by name, each with its scale, use and licence."""
     rows = [
         ("NAME", "SCALE", "USE", "LICENCE", "WHERE"),
         *((name, *facts, "built in") for name, facts in catalog.BUILT_IN.items()),
@@ -51,10 +51,10 @@ def convert(
     """Writes a model as a .safetensors file, or an upscaler as an .onnx file.
 
     Args:
-        model: Any MODEL.
+        model: A run folder, a .safetensors or .pth file, hf://owner/repo/file, or a name in `weights list`.
         out: The file to write.
-        layout: basicsr is for spandrel, chaiNNer and ComfyUI. new and old are ESRGAN's own two.
-        alpha: Blends a model's two generators first.
+        layout: The tensors' names. basicsr is for spandrel, chaiNNer and ComfyUI; new and old are ESRGAN's.
+        alpha: Interpolates first between the model's PSNR generator (0) and its GAN generator (1).
         scale: The scale of a PyTorch checkpoint that could be x2 or x3.
     """
     from ganjax.esrgan.upscaling import prepare
@@ -71,14 +71,14 @@ def convert(
 
 
 def average(models: list[str], /, out: Path, scale: int | None = None) -> None:
-    """Writes the mean of models of one architecture."""
+    """Writes the mean of the weights of models that have the same configuration."""
     require(models, "name at least one model")
     first, *others = _load(models, out, scale)
     first.average(others).save(out)
 
 
 def interpolate(a: str, b: str, /, alpha: float, out: Path, scale: int | None = None) -> None:
-    """Writes (1 - alpha) A + alpha B."""
+    """Writes (1 - alpha) A + alpha B, weight by weight, for two models that have the same configuration."""
     first, second = _load([a, b], out, scale)
     first.interpolate(second, alpha).save(out)
 

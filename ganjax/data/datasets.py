@@ -1,4 +1,4 @@
-"""What a SPEC names: the parts of a data set, as they are stored."""
+"""Opening what `--data` names, and finding the splits that it is stored in."""
 
 import dataclasses
 import logging

@@ -1,4 +1,4 @@
-"""Pictures of any size, depth and channels, brought to one form."""
+"""Converting images to a common size, bit depth and number of channels."""
 
 import dataclasses
 from typing import Any

@@ -1,4 +1,4 @@
-"""Several sources as one."""
+"""A weighted mixture of several sources of examples."""
 
 import dataclasses
 import functools

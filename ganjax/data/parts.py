@@ -1,4 +1,4 @@
-"""The one split: what a run trains on and holds out, its record of that, and what `evaluate` scores."""
+"""Splitting data for training and validation, recording the split, and choosing what `evaluate` scores."""
 
 import base64
 import dataclasses

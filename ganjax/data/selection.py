@@ -1,4 +1,4 @@
-"""Which of a data set's pictures a run uses, for what, and in what shape."""
+"""Which images of a data set a run uses, in which split, and at what size."""
 
 import dataclasses
 import functools
@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Parts:
+    """A data set's training, validation and test splits, each a source of examples."""
+
     train: Images
     validation: Images | None
     fingerprint: str
@@ -27,12 +29,14 @@ class Parts:
 
     @functools.cached_property
     def test(self) -> Images | None:
-        """Read only when asked for, so that nothing in it can affect a run."""
+        """The test split, if any. It is read only when asked for, so that it cannot affect a run."""
         return self._test()
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
+    """How to resize, filter and split a data set of images. Its fields are settings of a recipe."""
+
     size: tuple[int, int] | None = None
     """Pictures are scaled to cover this height and width, and cropped about their centre."""
     crop: tuple[int, int] | None = None
@@ -40,13 +44,13 @@ class Selection:
     channels: int | None = None
     """None for the pictures' own. 2 and 4 keep opacity."""
     classes: tuple[str, ...] | None = None
-    """Keeps only these."""
+    """The classes to keep. None keeps all."""
     subset: int | None = None
     """Trains on only so many examples. Those held out are the same whatever it is."""
     validation: float = 0.04
-    """The share held out, or from 1 up the number, if the data has no validation part of its own."""
+    """The fraction to hold out, or from 1 up the number, if the data has no validation split of its own."""
     test: float = 0
-    """Likewise."""
+    """The fraction or number to hold out for testing, if the data has no test split of its own."""
     split_seed: int = 0
     """Decides the splits and the subset, so that runs with different seeds are judged alike."""
 
@@ -56,7 +60,7 @@ class Selection:
         require(min(self.validation, self.test, self.split_seed) >= 0, "the splits must not be negative")
 
     def split(self, data: PathLike, validation: PathLike | None = None) -> Parts:
-        """The data's three parts. `validation` names other data to serve as the second."""
+        """Reads the data and returns its three splits. `validation` names separate validation data."""
         divided = parts.divide(data, validation, datasets.open, functools.partial(self._deal, data))
         train = self.frame(divided.train, data)
         like = dataclasses.replace(self, channels=train.shape[2])
@@ -76,7 +80,7 @@ class Selection:
         return Parts(train, held_out, fingerprint, divided.record, test)
 
     def open(self, spec: PathLike, split: Split | None = None) -> Images:
-        """One part, as `split` makes it. By default, the data's own test or validation part, or all of it."""
+        """Returns one split. By default it is the data's own test or validation split, or else all of it."""
         return self.frame(self.scored(spec, datasets.open(spec), split)[1], spec)
 
     def scored(

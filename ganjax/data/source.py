@@ -12,7 +12,7 @@ from ganjax.types import Batch
 
 
 class Source(Protocol):
-    """Examples by number."""
+    """A data set with a length, whose examples can be read by index in any order."""
 
     @property
     def precise(self) -> bool:
@@ -21,13 +21,21 @@ class Source(Protocol):
     def __len__(self) -> int: ...
 
     def read(self, indices: np.ndarray, seeds: np.ndarray) -> Batch:
-        """The examples, in their stored type. Each has a random uint64, to choose a crop or a frame with."""
+        """Returns the examples at `indices` as named arrays, in their stored type.
+
+        `seeds` holds a random uint64 for each example, with which to choose a crop or a frame.
+        """
 
 
 def batch_at(source: Source, seed: int, step: int, size: int, share: slice = slice(None)) -> Batch:
-    """The batch for a step, or one host's share of it.
+    """Returns the training batch of a step. Every epoch visits each example once, in a new order.
 
-    Every epoch visits each example once, in an order of its own.
+    Args:
+        source: The examples.
+        seed: The seed of the order and of the crops.
+        step: The step, from 0.
+        size: The batch size, over all hosts.
+        share: The slice of the batch that this host reads.
     """
     epoch, place = divmod(step * size, len(source))
     runs = [_order(seed, epoch, len(source))[place : place + size]]
@@ -37,9 +45,9 @@ def batch_at(source: Source, seed: int, step: int, size: int, share: slice = sli
 
 
 def every_example(source: Source, size: int) -> Iterator[tuple[Batch, int]]:
-    """Each example once, in order, in batches of one size, with the number in each that are not padding.
+    """Yields each example once, in order, as pairs of a batch and the number of real examples in it.
 
-    An example's seed, and so its crop, does not depend on the size.
+    The last batch is padded to `size`. An example's seed, and so its crop, does not depend on `size`.
     """
     seeds = np.random.PCG64(0).random_raw(len(source))
 

@@ -19,6 +19,8 @@ U = TypeVar("U")
 
 @dataclasses.dataclass(kw_only=True)
 class Report:
+    """What a function that processes files, such as `upscale_files`, did with each of its inputs."""
+
     written: dict[Source, Path] = dataclasses.field(default_factory=dict)
     """The file that holds each input's result, by the input."""
     failed: dict[Source, str] = dataclasses.field(default_factory=dict)

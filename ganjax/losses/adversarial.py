@@ -29,7 +29,7 @@ def hinge(favoured: jax.Array, other: jax.Array) -> jax.Array:
 
 
 def linear(favoured: jax.Array, other: jax.Array) -> jax.Array:
-    """How far the mean of `favoured` lies below that of `other`."""
+    """The mean of `other` minus the mean of `favoured`: the generator's side of the hinge loss."""
     return mean(other) - mean(favoured)
 
 
@@ -62,4 +62,4 @@ GAMES: dict[str, tuple[Loss, Loss]] = {
     "relativistic": (relativistic, relativistic),
     "relativistic_average": (relativistic_average, relativistic_average),
 }
-"""By name, a discriminator's loss and its opponent's."""
+"""The discriminator's loss and the generator's, by the name of the GAN objective."""

@@ -1,4 +1,4 @@
-"""The terms that compare pictures, by the names that turn them on: `--loss.perceptual 1`."""
+"""The built-in loss terms on images, by the names that turn them on, as in `--loss.perceptual 1`."""
 
 from ganjax.losses import pixel, similarity
 from ganjax.losses.perceptual import Perceptual

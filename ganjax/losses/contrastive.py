@@ -1,4 +1,4 @@
-"""Telling which of a batch's examples a second view is of (van den Oord et al., 2018)."""
+"""The InfoNCE contrastive loss (van den Oord et al., 2018)."""
 
 import jax
 import jax.numpy as jnp

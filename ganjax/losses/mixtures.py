@@ -14,7 +14,7 @@ _LOG_2PI = math.log(2 * math.pi)
 
 
 class Mixture(struct.PyTreeNode):
-    """k Gaussians in d dimensions."""
+    """A mixture of k Gaussians in d dimensions, with full covariances."""
 
     log_weights: jax.Array
     """(k,), normalised."""
@@ -78,7 +78,7 @@ def monte_carlo_kl(mean: jax.Array, log_variance: jax.Array, prior: Mixture, noi
 
 
 def kl_bound(mean: jax.Array, log_variance: jax.Array, prior: Mixture) -> jax.Array:
-    """-log sum_c w_c exp(-KL(q || component c)): an upper bound on the same KL, exact for one component.
+    """-log sum_c w_c exp(-KL(q || component c)): an upper bound on KL(q || prior), exact for one component.
 
     It is VaDE's sum_c g_c KL(q || component c) + KL(g || w) (Jiang et al., 2017) at the best g.
     """

@@ -10,7 +10,7 @@ from ganjax.types import Params
 
 
 def l2(params: Params) -> jax.Array:
-    """Half the sum of squares of every kernel, so that its gradient is the kernel. Biases go free."""
+    """Half the sum of squares of every kernel, so that its gradient is the kernel. Biases are left out."""
     squares = [jnp.square(leaf).sum() for leaf in jax.tree.leaves(params) if leaf.ndim > 1]
     return sum(squares, jnp.zeros(())) / 2
 

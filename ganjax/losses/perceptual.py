@@ -1,4 +1,4 @@
-"""Distance between pictures as a frozen network sees them (Johnson et al., 2016)."""
+"""The perceptual loss: a distance between a frozen network's features (Johnson et al., 2016)."""
 
 import dataclasses
 from typing import Literal
@@ -13,9 +13,9 @@ from ganjax.types import PyTree, UserError, require, require_choice
 
 @dataclasses.dataclass(frozen=True)
 class Perceptual:
-    """Compares features before the activation, as ESRGAN does.
+    """The distance between a pretrained network's features before their activation, as in ESRGAN.
 
-    Three channels are taken as RGB. With any other number, each channel is shown as a grey picture.
+    Three channels are taken as RGB. With any other number, each channel is shown as a greyscale image.
     """
 
     network: Literal["vgg19", "vgg16", "resnet18", "resnet50", "none"] = "vgg19"
@@ -44,7 +44,10 @@ class Perceptual:
             ) from error
 
     def __call__(self, frozen: PyTree, a: jax.Array, b: jax.Array) -> jax.Array:
-        """The loss between two batches with values in about [0, 1]."""
+        """Returns the loss between two (batch, height, width, channels) arrays with values in about [0, 1].
+
+        `frozen` is the result of `load`.
+        """
         if self.network == "none":
             return jnp.zeros(())
         distance = {"l1": pixel.l1, "l2": pixel.l2}[self.distance]
@@ -60,5 +63,5 @@ class Perceptual:
 
 
 def as_rgb(x: jax.Array) -> jax.Array:
-    """Three channels as they are, and any other number as so many grey pictures."""
+    """Returns a batch of three channels unchanged, and otherwise makes a grey RGB image of each channel."""
     return x if x.shape[-1] == 3 else jnp.moveaxis(x, -1, 1).reshape(-1, *x.shape[1:3], 1).repeat(3, -1)

@@ -1,4 +1,4 @@
-"""Distances between arrays of one shape."""
+"""Pixel losses. Each takes two arrays of one shape, (batch, height, width, channels), and gives a scalar."""
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ def l2(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def rmse(a: jax.Array, b: jax.Array) -> jax.Array:
-    """Each channel's root mean squared error, averaged. Unlike `l2`'s, its gradient does not fade with it."""
+    """The mean of each channel's root mean squared error. Unlike `l2`, it keeps its gradient as it falls."""
     return jnp.stack([jnp.sqrt(l2(a[..., c], b[..., c]) + 1e-16) for c in range(a.shape[-1])]).mean()
 
 

@@ -45,5 +45,5 @@ class DISTS:
 
 
 def ms_ssim(a: jax.Array, b: jax.Array) -> jax.Array:
-    """1 less the mean multi-scale structural similarity (Zhao et al., 2017)."""
+    """1 minus the mean multi-scale structural similarity (Zhao et al., 2017)."""
     return 1 - mean(structural.ms_ssim(a, b))

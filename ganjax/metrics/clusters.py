@@ -10,7 +10,7 @@ def monitors(codes: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
     """Every figure that needs no labels, from (n, d) codes and (n, k) cluster probabilities.
 
     Collapse into one cluster has a perfect `neighbour_entropy` and `confidence`, so rank runs by
-    `neighbour_information`: the entropy of cluster use less that among neighbours, which collapse makes 0.
+    `neighbour_information`: the entropy of cluster use minus that among neighbours, and 0 after collapse.
     """
     clusters = probabilities.argmax(1)
     used, local = clusters_used(clusters), neighbour_entropy(codes, clusters)

@@ -1,4 +1,4 @@
-"""Perceptual scores of one photo, by name, each under the protocol of its authors' code."""
+"""LPIPS, DISTS, NIQE and MS-SSIM of one image, each under the protocol of its authors' code."""
 
 import functools
 from collections.abc import Callable
@@ -20,7 +20,10 @@ MOST_PIXELS = 9_000_000
 
 @functools.cache
 def load(name: Name) -> Scorer:
-    """The score of that name, with its weights at hand. Lower is better, except for `ms_ssim`."""
+    """Loads a metric's weights, and returns a function from an output and its ground truth to the score.
+
+    Both images are uint8 or uint16 (height, width, 1 or 3). Lower is better, except for `ms_ssim`.
+    """
     require(name in get_args(Name), f"there is no metric {name}; choose from {', '.join(get_args(Name))}")
     if name == "niqe":
         pristine = naturalness.load_pristine()

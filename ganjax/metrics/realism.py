@@ -21,9 +21,16 @@ _CACHE_VERSION = 1
 
 
 def compare(embedder: Embedder, real: Callable[[], Batches], generated: Batches) -> dict[str, Any]:
-    """The four figures, with all that they depend on.
+    """Computes FID, KID, precision and recall between two sets of images.
 
-    `real` is called once to recognise the pictures, and again if their features are not in the cache.
+    Args:
+        embedder: The network whose features are compared.
+        real: A function that returns the real images' batches. It is called once to hash them, and again if
+            their features are not in the cache.
+        generated: Batches of generated images, as uint8 (count, height, width, channels).
+
+    Returns:
+        `fid`, `kid`, `precision` and `recall`, with the backbone and the counts that they depend on.
     """
     theirs, ours = cached_features(embedder, real), features(embedder, generated)
     precision, recall = distributions.precision_and_recall(theirs, ours)
@@ -40,7 +47,7 @@ def compare(embedder: Embedder, real: Callable[[], Batches], generated: Batches)
 
 
 def features(embedder: Embedder, batches: Batches) -> np.ndarray:
-    """A row for each picture."""
+    """Returns the (count, width) features of all images in the batches."""
     size = 4 if jax.default_backend() == "cpu" else 128  # a CPU is fastest when activations stay in its cache
     found = []
     with tqdm(desc="features", unit="picture", delay=2, mininterval=2, leave=False) as bar:

@@ -45,8 +45,8 @@ class Conv1d(nn.Module):
     """`layers.conv` of (batch, time, features), with its kernel stored as a matrix over all taps.
 
     Attributes:
-        features: the output's.
-        size: the kernel's. Each end is padded with `size // 2` zeros.
+        features: the number of output features.
+        size: the kernel size. Each end is padded with `size // 2` zeros.
         stride: the step along time.
     """
 

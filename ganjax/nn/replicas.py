@@ -38,6 +38,6 @@ def gather(x: jax.Array) -> jax.Array:
 
 
 def example_keys(key: jax.Array, count: int) -> jax.Array:
-    """A key for each of the `count` examples at hand, set by its place in the whole batch."""
+    """A PRNG key for each of this replica's `count` examples, set by its index in the whole batch."""
     first = lax.axis_index(AXIS) * count if axis() else 0
     return jax.vmap(jax.random.fold_in, (None, 0))(key, first + jnp.arange(count))

@@ -75,11 +75,11 @@ class GradientMethod(_Declared):
 
         Args:
             state: The state before the step.
-            name: The network's.
-            gradients: Of its loss.
+            name: The network's name in `state.networks`.
+            gradients: The gradients of its loss.
             loss: The value of that loss, which some transformations need.
             variables: Its new batch statistics and the like, if it has any.
-            factor: On the update.
+            factor: A further factor on the learning rate.
         """
         network, optimizer = state.networks[name], self.optimizer_for(name)
         network = network if variables is None else network.replace(variables=variables)

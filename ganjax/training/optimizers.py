@@ -1,4 +1,4 @@
-"""From gradients to new parameters."""
+"""Optimizers: optax transformations with a learning-rate schedule over a stage."""
 
 import abc
 import dataclasses
@@ -23,11 +23,11 @@ class Optimizer(abc.ABC):
 
     @abc.abstractmethod
     def direction(self) -> optax.GradientTransformation:
-        """Turns gradients into the update for a rate of -1."""
+        """Returns the transformation from gradients to the direction of ascent, without the learning rate."""
 
     @abc.abstractmethod
     def rate(self, state: State) -> jax.Array:
-        """The factor on the direction at this step."""
+        """Returns the learning rate at the state's step."""
 
     def attach(self, network: Network, *, ema: bool = False) -> Network:
         """The network with fresh optimizer state, and a moving average if asked."""
@@ -38,8 +38,8 @@ class Optimizer(abc.ABC):
         """The network after one step down the gradients of all replicas.
 
         Args:
-            network: One that `attach` has prepared.
-            gradients: Of the loss, with respect to `network.params`.
+            network: A network that `attach` has prepared.
+            gradients: The loss's gradients with respect to `network.params`.
             rate: Usually `self.rate(state)`.
             extra_args: For the transformations that take any, such as the loss as `value`.
         """

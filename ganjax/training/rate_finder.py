@@ -24,7 +24,7 @@ from ganjax.weights import Model
 
 M = TypeVar("M")
 MEMORY = 0.9
-"""Of the loss's moving average."""
+"""The decay of the loss's moving average."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,19 +19,34 @@ from ganjax.weights import Model
 
 
 class Method(Protocol):
-    """A way to train: a frozen dataclass of hyper-parameters, networks and optimizers.
+    """A training algorithm: a frozen dataclass of hyperparameters, networks and optimizers.
 
-    A method that splits its batch says so in a field `micro_batches`.
+    A method that accumulates gradients gives the number of its micro-batches in a field `micro_batches`.
     """
 
     def init(self, key: jax.Array, data: Source, start: Model | None) -> State:
-        """The first state, from `start`'s weights if given. Raises `UserError` if either does not fit."""
+        """Returns the state before the first step, or raises `UserError` if the data or `start` does not fit.
+
+        Args:
+            key: The PRNG key for the initial weights and for the whole stage.
+            data: The training examples, which give the networks their shapes.
+            start: The model whose weights to start from, or None for random weights.
+        """
 
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
-        """One pure update. Among the scalars is `loss`."""
+        """Takes one training step. It must be pure, since the loop compiles it.
+
+        Args:
+            state: The state before the step.
+            batch: Named arrays whose first axis counts examples, in their stored type.
+            frozen: What the method's `load_frozen` returned, if it has one.
+
+        Returns:
+            The next state, and named scalars to log, of which one is `loss`.
+        """
 
     def export(self, state: State, data: Source) -> Model:
-        """What inference needs."""
+        """Returns the model of this state, which holds all that inference needs."""
 
 
 @runtime_checkable
@@ -44,28 +59,29 @@ class UsesFrozen(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
-    """The data of a run, as its task has opened it."""
+    """The training and validation data of a run, as `Task.open` returns them."""
 
     train: Source
+    """The training examples."""
     fingerprint: str
-    """Changes when the content does, so that a run can follow moved data and refuse other data."""
+    """A checksum of the content, so that a run can resume on moved data and refuse other data."""
     held_out: Any = None
-    """What the task scores and pictures a model on, or None if there is nothing to spare."""
+    """The validation data, in the form that the task scores, or None if there is none."""
     record: tuple[str, ...] = ()
     """Which examples are trained on and which are held out. Models keep it, as their `splits`."""
 
 
 class Task(Protocol):
-    """A system's view of data: how to read it, and how to judge a model on it."""
+    """How a system reads its data, scores a model, and draws preview images during training."""
 
     def open(self, data: str, validation: str | None) -> Splits:
-        """Reads and checks the data. Without `validation`, it holds some out."""
+        """Reads and checks the data at these paths. Without `validation`, it holds some of `data` out."""
 
     def score(self, model: Any, held_out: Any) -> dict[str, Any]:
-        """Named figures; those that are single numbers are logged."""
+        """Returns the model's metrics on `Splits.held_out`, by name. Those that are scalars are logged."""
 
     def pictures(self, model: Any, data: Splits) -> dict[str, np.ndarray]:
-        """Named uint8 RGB pictures of the model at work."""
+        """Returns preview images of the model's output, by name, as uint8 (height, width, 3)."""
 
 
 @runtime_checkable
@@ -94,21 +110,20 @@ class FollowsStages(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """A method, and how long it trains. It starts from the model of the stage before.
-
-    Its name is that of its folder within the run's, and the first part of its settings' names.
-    """
+    """A method, and how long it trains. It starts from the model of the stage before."""
 
     name: str
+    """One word, which names the stage's folder within the run and prefixes its settings."""
     method: Method = dataclasses.field(metadata={"inline": True})
+    """The training algorithm, with its networks and hyperparameters."""
     steps: int
-    """0 skips the stage."""
+    """The number of training steps. 0 skips the stage."""
     best: str | None = None
     """The score whose highest value picks the stage's model ("-name" for lowest). None picks the last."""
     patience: int | None = None
     """Ends the stage early, after so many evaluations without a better `best`."""
     patience_after: int | None = None
-    """The steps of a warm-up, whose scores neither pick the model nor use up patience."""
+    """The number of warm-up steps, whose scores neither pick the model nor count towards `patience`."""
     freeze: tuple[str, ...] | None = None
     """Patterns for the parameters that stay as they start, such as `generator/first` or `bias`."""
 
@@ -134,8 +149,9 @@ class RunSettings:
     """Settings that may change when a run is resumed."""
 
     log_every: int = 100
+    """Steps between logged scalars."""
     eval_every: int = 5000
-    """Steps between scores and pictures. Each also saves a checkpoint."""
+    """Steps between validation scores and preview images. Each evaluation also saves a checkpoint."""
     save_every_seconds: float = 240.0
     keep_every: int | None = None
     """Keeps the checkpoint of every Nth step for good."""
@@ -151,16 +167,18 @@ class RunSettings:
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """All that decides a run: the data, how a task reads it, and the stages that train on it in turn.
+    """The configuration of a run: the data, the task that reads it, and the stages that train on it in turn.
 
-    `ganjax.recipe` gives a built-in one with some settings changed, and `ganjax.fit` trains one.
+    `ganjax.recipe` returns a built-in recipe with some settings changed, and `ganjax.fit` trains one.
     """
 
     name: str
     task: Task
     stages: tuple[Stage, ...]
     data: str | None = config.free(None)
+    """The training data: a folder, an array file or the name of a data set."""
     validation: str | None = config.free(None)
+    """Separate validation data. None uses the data's own validation split, or holds some out."""
     mix: tuple[str, ...] | None = config.free(None)
     """More data to train on, beside `data`. Validation does not use it."""
     mix_shares: tuple[float, ...] | None = None
@@ -170,9 +188,11 @@ class Recipe:
     steps: int | None = config.free(None)
     """The whole run's length, shared among the stages in their proportions. None for the stages' own."""
     epochs: float | None = config.free(None)
-    """The same, in passes over the data."""
+    """The whole run's length in passes over the data, in place of `steps`."""
     batch_size: int = 16
+    """The examples in a step, over all devices and hosts."""
     seed: int = 0
+    """The seed of the initial weights, the order of the data and every random draw."""
     run: RunSettings = config.free(RunSettings())
     summary: str = dataclasses.field(default="", metadata={"setting": False})
 
@@ -183,7 +203,7 @@ class Recipe:
         require(len({stage.name for stage in self.stages}) == len(self.stages), "two stages share a name")
 
     def lengths(self, examples: int) -> dict[str, int]:
-        """Steps for each stage that is not skipped, on data with so many examples."""
+        """Returns the steps of each stage that is not skipped, given the number of training examples."""
         stages = [stage for stage in self.stages if stage.steps]
         require(stages, "every stage has 0 steps")
         nominal = sum(stage.steps for stage in stages)

@@ -1,4 +1,4 @@
-"""Factors on a learning rate or a loss's weight, as functions of the step and the stage's length."""
+"""Factors on a learning rate or a loss's weight. Past the horizon, each keeps its last value."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ganjax.types import require, require_positive
 
 Schedule = Callable[[jax.Array, jax.Array], jax.Array]
-"""(step, horizon) to a factor. Past the horizon, those here keep their last value."""
+"""A function from the step and the horizon (the stage's length) to a factor."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Constant:
 
 @dataclasses.dataclass(frozen=True)
 class Cosine:
-    """Half a cosine from 1 down to `floor`, `periods` times over, after a linear warm-up of so many steps."""
+    """Cosine decay from 1 to `floor`, repeated `periods` times, with a linear warm-up of `warmup` steps."""
 
     periods: int = 1
     floor: float = 0.01
@@ -39,7 +39,7 @@ class Cosine:
 
 @dataclasses.dataclass(frozen=True)
 class Halving:
-    """Halves the rate at each of these fractions of the horizon."""
+    """Halves the factor at each of `milestones`, which are fractions of the stage's length."""
 
     milestones: tuple[float, ...] = (0.125, 0.25, 0.5, 0.75)
 
@@ -86,7 +86,7 @@ class LinearWarmup:
 
 @dataclasses.dataclass(frozen=True)
 class SigmoidWarmup(LinearWarmup):
-    """The same along a logistic curve, stretched so that it starts at exactly 0 and ends at exactly 1."""
+    """From exactly 0 to exactly 1 along a logistic curve, over `fraction` of the horizon."""
 
     steepness: float = 10.0
 

@@ -28,12 +28,12 @@ class Network(struct.PyTreeNode):
 
     @classmethod
     def create(cls, module: nn.Module, key: jax.Array, *example: Any) -> Self:
-        """A freshly initialised network. `Optimizer.attach` makes it trainable."""
+        """Initialises a module by calling it on example inputs. `Optimizer.attach` makes it trainable."""
         variables = dict(compute.once(module.init, key, *example))
         return cls(module, variables.pop("params"), variables)
 
     def __call__(self, params: Params, *inputs: Any) -> Any:
-        """The pair of the output with these parameters and the updated variables."""
+        """Applies the module with these parameters, and returns its output and the updated variables."""
         return self.module.apply({"params": params, **self.variables}, *inputs, mutable=list(self.variables))
 
     @property
@@ -54,6 +54,7 @@ class State(struct.PyTreeNode):
     """The length that schedules are laid out for. The loop sets it once; lengthening a run leaves it."""
     key: jax.Array
     networks: dict[str, Network]
+    """Each network by name, such as `generator`."""
     extras: Params
     """Whatever else the method carries from `init` to `export`."""
 
@@ -63,11 +64,11 @@ class State(struct.PyTreeNode):
         return cls(jnp.int32(0), jnp.int32(2**31 - 1), key, networks, extras or {})
 
     def key_for(self, stream: str) -> jax.Array:
-        """This step's key for a named use. Adding a use leaves the others' draws as they were."""
+        """Returns this step's PRNG key for a named stream. Adding a stream does not change the others."""
         return jax.random.fold_in(jax.random.fold_in(self.key, zlib.crc32(stream.encode())), self.step)
 
     def freeze(self, *patterns: str) -> Self:
-        """The state in which optimizers skip the leaves that match. Paths are like `generator/first/bias`."""
+        """Returns a state whose optimizers skip the matching leaves, such as `generator/first/bias`."""
         chosen = matching(flatten({name: n.params for name, n in self.networks.items()}), *patterns)
         networks = {
             name: n.replace(frozen=frozenset(p for p in flatten(n.params) if f"{name}/{p}" in chosen))
@@ -76,5 +77,5 @@ class State(struct.PyTreeNode):
         return self.replace(networks=networks)
 
     def advance(self, **networks: Network) -> Self:
-        """The state one step on, with these networks replaced."""
+        """Returns the state of the next step, with the named networks replaced."""
         return self.replace(step=self.step + 1, networks=self.networks | networks)

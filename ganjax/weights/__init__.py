@@ -1,4 +1,8 @@
-"""Surgery on pytrees of weights, and the `Model` that holds them."""
+"""Pure functions that blend, select and reshape pytrees of weights, and the `Model` that holds them.
+
+A leaf's path joins its keys with slashes, as in `generator/first/kernel`. A *pattern* is a shell wildcard
+for any run of whole keys, such as `first`, `blocks/conv*` or `*/bias`. One that matches nothing is an error.
+"""
 
 from ganjax.weights.model import Model
 from ganjax.weights.surgery import (
