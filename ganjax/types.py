@@ -1,6 +1,7 @@
 """Shared aliases, and the error that users see."""
 
 import contextlib
+import importlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,14 @@ def require(condition: object, message: str) -> None:
     """Raises `UserError` unless `condition` holds."""
     if not condition:
         raise UserError(message)
+
+
+def import_extra(module: str, extra: str, subject: object) -> Any:
+    """A module that one of ganjax's extras installs. Without it, a `UserError` says what `subject` needs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(f"{subject} needs the {extra} extra: pip install 'ganjax[{extra}]'") from error
 
 
 @contextlib.contextmanager

@@ -9,16 +9,14 @@ import numpy as np
 from ganjax.data.images import Images, OnDemand
 from ganjax.data.source import digest
 from ganjax.io import images
-from ganjax.types import UserError, require
+from ganjax.types import UserError, import_extra, require
 
 
 def open(name: str, splits: Collection[str]) -> dict[str, Images]:
     """Those of the named splits that the data set has. Nothing is downloaded."""
-    try:
-        import tensorflow_datasets as tfds
-        from tensorflow_datasets.core.read_only_builder import builder_from_files
-    except ImportError as error:
-        raise UserError(f"tfds:{name} needs the tfds extra: pip install 'ganjax[tfds]'") from error
+    tfds = import_extra("tensorflow_datasets", "tfds", f"tfds:{name}")
+    from tensorflow_datasets.core.read_only_builder import builder_from_files
+
     try:
         info = builder_from_files(name).info
     except (tfds.core.DatasetNotFoundError, ValueError) as error:

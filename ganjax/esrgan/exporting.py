@@ -6,7 +6,7 @@ import numpy as np
 from ganjax import jobs
 from ganjax.esrgan.model import Upscaler
 from ganjax.nn import compute
-from ganjax.types import PathLike, UserError, require
+from ganjax.types import PathLike, UserError, import_extra, require
 from ganjax.weights import Model
 
 TOLERANCE = 1e-4
@@ -24,38 +24,36 @@ def save_onnx(model: Model, path: PathLike) -> float:
         The largest difference from the model on a test pattern, in the units of `TOLERANCE`.
     """
     upscaler, writing = Upscaler.expect(model), jobs.reserve(path)
-    try:
-        import onnxruntime
+    for module in ("onnx", "onnxruntime"):
+        import_extra(module, "onnx", f"{path}: ONNX")
+    from ganjax.weights.onnx.graph import Unsupported
 
-        from ganjax.weights.onnx.graph import Unsupported
-    except ImportError as error:
-        raise UserError(f"{path}: ONNX needs the onnx extra: pip install 'ganjax[onnx]'") from error
     try:
         content = _translated(upscaler)
     except Unsupported as error:
-        raise UserError(
-            f"{upscaler.summary} cannot be written as ONNX, because of {error}. "
-            "RRDB, ESRGAN+, compact, SPAN and RealPLKSR networks can"
-        ) from error
-
-    scaling, pattern = (
-        upscaler.scaling,
-        np.random.default_rng(0).uniform(0.3, 0.7, (1, 37, 42, upscaler.channels)),
-    )
-    x = (scaling.from_unit(pattern) if scaling else pattern).astype(np.float32)
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    theirs = session.run(None, {"input": x.transpose(0, 3, 1, 2)})[0].transpose(0, 2, 3, 1)
-    with compute.reference():
-        ours = np.asarray(upscaler(x))
-    beyond_rounding = np.maximum(np.abs(theirs - ours) - np.spacing(np.abs(ours)), 0)
-    span = np.maximum(scaling.span if scaling else 1, np.ptp(ours, (0, 1, 2)))
-    difference = float(np.max(beyond_rounding / span))
+        raise UserError(f"{upscaler.summary} cannot be written as ONNX, because of {error}") from error
+    difference = _difference(upscaler, content)
     require(
         difference <= TOLERANCE, f"{path} is not written: ONNX Runtime's result is off by {difference:.2g}"
     )
     with writing as temporary:
         temporary.write_bytes(content)
     return difference
+
+
+def _difference(model: Upscaler, content: bytes) -> float:
+    """The most by which ONNX Runtime's result on a test pattern differs from the model's, beyond rounding."""
+    import onnxruntime
+
+    pattern = np.random.default_rng(0).uniform(0.3, 0.7, (1, 37, 42, model.channels))
+    x = (model.scaling.from_unit(pattern) if model.scaling else pattern).astype(np.float32)
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    theirs = session.run(None, {"input": x.transpose(0, 3, 1, 2)})[0].transpose(0, 2, 3, 1)
+    with compute.reference():
+        ours = np.asarray(model(x))
+    beyond_rounding = np.maximum(np.abs(theirs - ours) - np.spacing(np.abs(ours)), 0)
+    span = np.maximum(model.scaling.span if model.scaling else 1, np.ptp(ours, (0, 1, 2)))
+    return float(np.max(beyond_rounding / span))
 
 
 def _translated(model: Upscaler) -> bytes:

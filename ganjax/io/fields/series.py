@@ -2,14 +2,13 @@
 
 import abc
 import dataclasses
-import importlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ganjax.types import UserError, require
+from ganjax.types import import_extra, require
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,9 +75,4 @@ def choose(offered: Sequence[str], wanted: Sequence[str] | None) -> list[str]:
 
 def library(name: str) -> Any:
     """One of the `fields` extra's modules."""
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise UserError(
-            "its grid and variables need the fields extra: pip install 'ganjax[fields]'"
-        ) from error
+    return import_extra(name, "fields", "reading its grid and variables")

@@ -4,7 +4,6 @@ FFmpeg does the work, through PyAV. That is an extra, so the modules that need i
 """
 
 import contextlib
-import importlib.util
 import itertools
 from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
@@ -16,7 +15,7 @@ from ganjax.io import images, threads
 from ganjax.io.video import animations
 from ganjax.io.video.base import Display, Frames, Timeline, Video
 from ganjax.io.video.formats import CODECS, DEFAULT, SUFFIXES, WRITABLE, CodecName, Encoding
-from ganjax.types import UserError, require
+from ganjax.types import UserError, import_extra
 
 __all__ = [
     "SUFFIXES",
@@ -125,6 +124,4 @@ def _queue_length(frame: np.ndarray) -> int:
 
 
 def _require_pyav(path: Path) -> None:
-    require(
-        importlib.util.find_spec("av"), f"{path}: video needs the video extra: pip install 'ganjax[video]'"
-    )
+    import_extra("av", "video", f"{path}: video")
