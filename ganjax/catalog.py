@@ -24,15 +24,14 @@ if TYPE_CHECKING:
 SYSTEMS = ("esrgan", "distaug", "bigan", "gmvae", "facevid")
 """Packages that are imported when needed. Each has `recipes.RECIPES`, `CLASSES` and `evaluate`, and its
 name is its models' `kind` and part of its recipes' names."""
-BASELINES = ("bicubic", "lanczos")
+BASELINES = {"bicubic": "MATLAB's resize", "lanczos": "Pillow's resize"}
 SHIPPED = {
     name: Path(__file__).parent / "esrgan" / "pretrained" / f"{name}.safetensors"
     for name in ("compact-x4", "compact-x2")
 }
 BUILT_IN = {
     **{name: (name[-2:], "Pictures as they come; small", "Apache-2.0") for name in SHIPPED},
-    "bicubic": ("any", "MATLAB's resize, with no network", "Apache-2.0"),
-    "lanczos": ("any", "Pillow's resize, with no network", "Apache-2.0"),
+    **{name: ("any", f"{what}, with no network", "Apache-2.0") for name, what in BASELINES.items()},
 }
 """The scale, use and licence of each model that needs no download."""
 
@@ -131,7 +130,8 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
         from ganjax.esrgan.model import bicubic_model
 
         return bicubic_model(4 if scale is None else scale, lanczos=spec == "lanczos")
-    arrays, metadata = tensors.read(locate(spec))
+    path, checkpoint = _locate(spec)
+    arrays, metadata = tensors.read(path)
     try:
         if model_file.METADATA_KEY in metadata:
             kind = model_file.kind_in(metadata)
@@ -143,10 +143,10 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
         raise UserError(f"{spec}: {error}") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{spec}: its configuration is damaged ({type(error).__name__}: {error})") from error
-    if _is_checkpoint(folder := Path(spec).expanduser()):
+    if checkpoint:
         from ganjax.training.checkpoints import model_at
 
-        loaded = model_at(folder, loaded)
+        loaded = model_at(checkpoint, loaded)
     broken = [name for name, leaf in flatten(loaded.params).items() if not np.isfinite(leaf).all()]
     require(not broken, listing(f"{spec}: these weights are not finite", broken))
     found = getattr(loaded, "scale", None)
@@ -156,35 +156,33 @@ def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = 
     return loaded
 
 
-def locate(spec: str) -> Path:
-    """The file that holds a MODEL. A published one is downloaded, unless a file or folder has its name.
+def _locate(spec: str) -> tuple[Path, Path | None]:
+    """The file that holds a MODEL and, for a checkpoint, the folder whose weights replace that file's.
 
-    For a checkpoint it is the file of its stage, which has the configuration.
+    A published model is downloaded, unless a file or folder has its name.
     """
     if spec in SHIPPED:
-        return SHIPPED[spec]
+        return SHIPPED[spec], None
     if (folder := Path(spec).expanduser()).is_dir():
-        path = (folder.resolve().parents[1] if _is_checkpoint(folder) else folder) / "model.safetensors"
+        real = folder.resolve()
+        is_checkpoint = (real / "_CHECKPOINT_METADATA").exists() and real.parent.name == "checkpoints"
+        path = (real.parents[1] if is_checkpoint else folder) / "model.safetensors"
         require(
             path.exists(), f"{spec} holds no model.safetensors: it is not a run folder, or has not saved yet"
         )
-        return path
+        return path, folder if is_checkpoint else None
     if spec.startswith("hf://") or folder.exists():
-        return files.locate(spec)
+        return files.locate(spec), None
     if model := published.named(spec):
-        return model.download.fetch()
+        return model.download.fetch(), None
     raise UserError(
         f"{spec}: no such file or folder, and not one of the names that `ganjax weights list` shows"
     )
 
 
-def _is_checkpoint(path: Path) -> bool:
-    return (path / "_CHECKPOINT_METADATA").exists() and path.resolve().parent.name == "checkpoints"
-
-
 def files_of(specs: Iterable[str]) -> list[Path]:
     """The files that hold these MODELs."""
-    return [locate(spec) for spec in specs if spec not in BASELINES]
+    return [_locate(spec)[0] for spec in specs if spec not in BASELINES]
 
 
 def _from_pytorch(arrays: dict[str, np.ndarray], scale: int | None, classes: Iterable[Any]) -> Model:

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
-import ganjax
 from ganjax import config, jobs
 from ganjax.io import tensors
 from ganjax.types import Params, PathLike, PyTree, memory_advice, require
@@ -45,7 +44,10 @@ class Model:
     @classmethod
     def expect(cls, model: Any) -> Self:
         """The model, if it is of this class, and otherwise a `UserError`. A MODEL's name is loaded first."""
-        model = ganjax.load(model) if isinstance(model, str | os.PathLike) else model
+        if isinstance(model, str | os.PathLike):
+            from ganjax import catalog  # only it knows what a name means; pyproject.toml allows this import
+
+            model = catalog.load(model)
         given = model.kind if isinstance(model, Model) else f"{type(model).__name__}; see ganjax.load"
         require(isinstance(model, cls), f"this needs a model of the kind {cls.kind}, not {given}")
         return model
