@@ -4,7 +4,7 @@ BIN := .venv/bin
 comma := ,
 INSTALLED := .venv/installed-$(subst $(comma),-,$(EXTRAS))
 
-.PHONY: install demo test test-user test-gpu
+.PHONY: install demo docs test test-user test-gpu
 
 install: $(INSTALLED)
 
@@ -16,6 +16,9 @@ $(INSTALLED): pyproject.toml
 demo: install
 	$(BIN)/ganjax train esrgan-demo --workdir runs/demo
 	$(BIN)/python experiments/before_and_after.py runs/demo --out runs/demo/before_and_after.png
+
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 test: install
 	$(BIN)/ruff check .

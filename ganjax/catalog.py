@@ -1,4 +1,4 @@
-"""The one place that knows all systems: recipes by name, and what a MODEL names."""
+"""Finding recipes and models by name. This is the only module that knows all the systems."""
 
 import importlib
 import inspect
@@ -50,11 +50,12 @@ def recipes(systems: Iterable[str] = SYSTEMS) -> dict[str, "Recipe"]:
 
 
 def recipe(name: PathLike, /, **settings: Any) -> "Recipe":
-    """A built-in recipe, or that of a stored run, with some settings changed.
+    """Returns a built-in recipe, or that of a stored run, with some settings changed.
 
     Args:
-        name: One that `ganjax recipes` lists, or the path of a run's config.json.
-        settings: By the names that `ganjax recipes NAME` prints, with `__` for a dot, or by any abbreviation.
+        name: A name that `ganjax recipes` lists, or the path of a run's config.json.
+        **settings: New values, by the names that `ganjax recipes NAME` prints, with `__` for a dot. A name
+            may leave out any part but its last. A value may also be a network, a loss term or an optimizer.
 
     >>> recipe("esrgan", scale=2, psnr__learning_rate=1e-4).stages[0].method.generator.scale
     2
@@ -89,7 +90,14 @@ def _relatives(name: str) -> dict[str, "Recipe"]:
 
 
 def compare_runs(runs: Iterable[PathLike]) -> "Comparison":
-    """The settings in which run folders differ, their models' scores, and their curves."""
+    """Compares training runs, finished or not.
+
+    Args:
+        runs: The run folders.
+
+    Returns:
+        The settings in which the runs differ and their models' scores. Its `plot` draws their curves.
+    """
     from ganjax.training import run_folder
     from ganjax.training.comparison import Comparison
 
@@ -105,11 +113,16 @@ def compare_runs(runs: Iterable[PathLike]) -> "Comparison":
 def fit(
     recipe: "Recipe", workdir: PathLike, *, writers: Sequence["Writer"] = (), classes: Iterable[Any] = ()
 ) -> Model:
-    """Trains a recipe in a run folder, or resumes it there, and returns the model.
+    """Trains a recipe in a run folder, or resumes the run that is there.
 
     Args:
-        writers: more places for scalars and pictures, beside the folder's own.
-        classes: as for `load`, for a class that is not part of the recipe, such as your own `Model`.
+        recipe: What to train, usually from `ganjax.recipe`.
+        workdir: The run folder, for checkpoints, logs, preview images and the model file.
+        writers: More destinations for scalars and images, such as clu's metric writers.
+        classes: As for `load`, for a class that is not part of the recipe, such as your own `Model`.
+
+    Returns:
+        The model of the last stage.
     """
     from ganjax.training import stages
 
@@ -118,12 +131,15 @@ def fit(
 
 
 def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = ()) -> Model:
-    """Opens a run folder, a stage or checkpoint of one, a model file, a PyTorch file or a built-in model.
+    """Opens a run folder, a stage or checkpoint of one, a model file, a PyTorch file or a named model.
 
     Args:
-        model: a path, `hf://owner/repo/file`, or a name that `ganjax weights list` shows.
-        scale: the scale of `bicubic` or `lanczos`, or of a PyTorch checkpoint that could be x2 or x3.
-        classes: your own classes and functions, if the model uses any. Nothing is ever imported for a file.
+        model: A path, `hf://owner/repo/file`, or a name that `ganjax weights list` shows.
+        scale: The scale of `bicubic` or `lanczos`, or of a PyTorch checkpoint that could be x2 or x3.
+        classes: Your own classes and functions, if the model uses any. A file never causes an import.
+
+    Returns:
+        Its system's subclass of `Model`, such as `ganjax.esrgan.Upscaler`.
     """
     spec = os.fspath(model)
     if spec in BASELINES:
@@ -196,12 +212,31 @@ def _from_pytorch(arrays: dict[str, np.ndarray], scale: int | None, classes: Ite
 
 
 def evaluate(model: Model | PathLike, data: PathLike, **options: Any) -> dict[str, Any]:
-    """The model's scores on a data set. The options are those of its system's `evaluate`."""
+    """Scores a model on a data set.
+
+    Args:
+        model: A model of any system, or anything that `load` opens.
+        data: A folder, an array file or the name of a data set.
+        **options: Those of the system's own function, such as `ganjax.esrgan.evaluate`.
+
+    Returns:
+        The metrics by name, and as `split` the part of the data that was scored.
+    """
     return _use(model, "evaluate", data, **options)
 
 
 def sample(model: Model | PathLike, count: int = 64, *, seed: int = 0, **options: Any) -> np.ndarray:
-    """New uint8 pictures, (count, height, width, channels). The options are its system's `sample`'s."""
+    """Generates images from a BiGAN, a DistAug transformer or a Gaussian-mixture VAE.
+
+    Args:
+        model: The model, or anything that `load` opens.
+        count: The number of images.
+        seed: The same seed gives the same images.
+        **options: Those of the system's own function, such as `ganjax.distaug.sample`.
+
+    Returns:
+        uint8 (count, height, width, channels).
+    """
     require(count > 0, f"count must be above zero, not {count}")
     require(0 <= seed < 2**32, f"seed must be from 0 to {2**32 - 1}, not {seed}")
     return _use(model, "sample", count, seed=seed, **options)

@@ -17,7 +17,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The message names the file or setting, and the cause."""
+    """A mistake that the user can correct. The message names the file or setting, and the cause."""
 
 
 def require(condition: object, message: str) -> None:

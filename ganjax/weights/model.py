@@ -29,7 +29,10 @@ def _tree() -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
-    """All that inference needs. Each system has a subclass, whose own fields are its configuration."""
+    """A trained model: the weights and configuration that inference needs.
+
+    Each system has a subclass, whose own fields are its configuration. `ganjax.load` opens one.
+    """
 
     kind: ClassVar[str] = "model"
     params: Params = _tree()
