@@ -13,7 +13,7 @@ from ganjax.esrgan.fields import limits
 from ganjax.esrgan.fields.cells import block_means
 from ganjax.esrgan.fields.network import FieldNetwork
 from ganjax.esrgan.fields.scores import FieldScores
-from ganjax.esrgan.fields.upscaling import enlarge, variables_for
+from ganjax.esrgan.fields.upscaling import enlarge_pair, variables_for
 from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.pairs import Pair
 from ganjax.esrgan.upscaling import prepare, upscale_pictures
@@ -113,10 +113,9 @@ class Scorer:
         physical = any(isinstance(model.generator, FieldNetwork) for model in models)
         for pair in self._pairs:
             low, truth = (dataclasses.replace(pair, reduce=block_means) if physical else pair).at(self._scale)
-            wraps = pair.wraps and truth.shape[1] == pair.high.shape[1]
             with naming(pair.name):
                 if pair.variables and pair.is_field:
-                    outputs = [enlarge(model, low, wraps=wraps) for model in models]
+                    outputs = [enlarge_pair(model, pair, low) for model in models]
                 else:
                     outputs = [upscale_pictures(model, [Picture(low)])[0].pixels for model in models]
                 rows = [self._row(output, truth) for output in outputs]

@@ -1,5 +1,7 @@
 """Upscalers as ONNX files, translated from their plain definitions and checked in ONNX Runtime."""
 
+import logging
+
 import jax
 import numpy as np
 
@@ -12,6 +14,7 @@ from ganjax.weights import Model
 TOLERANCE = 1e-4
 """Of black to white, or of a field's span, or of the output's range if that is wider."""
 _PAD_MODES = ("reflect", "edge", "constant")
+log = logging.getLogger(__name__)
 
 
 def save_onnx(model: Model, path: PathLike) -> float:
@@ -38,6 +41,8 @@ def save_onnx(model: Model, path: PathLike) -> float:
     )
     with writing as temporary:
         temporary.write_bytes(content)
+    if "analogs" in upscaler.extras:
+        log.warning("%s holds the network alone, without the analogs that it has for its training grid", path)
     return difference
 
 

@@ -15,7 +15,7 @@ from ganjax.data.images import Images
 from ganjax.data.layout import Split
 from ganjax.data.parts import Listed
 from ganjax.data.pictures import Item
-from ganjax.io.fields import Variable
+from ganjax.io.fields import Grid, Variable
 from ganjax.nn.resize import shrink
 from ganjax.types import PathLike, listing, require
 
@@ -41,6 +41,8 @@ class Pair:
     """What the levels of one time share. It sorts as the times do."""
     wraps: bool = False
     """Whether the last column is the first one's neighbour."""
+    grid: Grid | None = None
+    """Where a field lies, if its file says."""
 
     @property
     def is_field(self) -> bool:
@@ -72,7 +74,7 @@ class Pair:
         s = self.scale or 1
         low = None if self.low is None else self.low[top : top + height, left : left + width]
         high = self.high[top * s : (top + height) * s, left * s : (left + width) * s]
-        return dataclasses.replace(self, high=high, low=low, wraps=False)
+        return dataclasses.replace(self, high=high, low=low, wraps=False, grid=None)
 
 
 def open(

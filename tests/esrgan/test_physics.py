@@ -11,7 +11,9 @@ import ganjax
 from ganjax import cli
 from ganjax.esrgan import Compact, examples, upscale
 from ganjax.esrgan.fields import cells
+from ganjax.esrgan.fields.analogs import Analogs
 from ganjax.esrgan.fields.task import Fields
+from ganjax.io.fields import Grid
 from ganjax.metrics import spectra
 from tests.support import logged, winds
 
@@ -107,6 +109,49 @@ def test_a_network_that_is_worse_than_bicubic_is_left_out(run, caplog):
     spoilt = model.replace(params=jax.tree.map(lambda x: 3 * x, model.params))
     assert task.score(task.calibrate(spoilt, data), data.held_out)["relative_rmse"] < 1
     assert "worse than bicubic for u, v, rain" in caplog.text
+
+
+def test_analogs_restore_the_terrain_on_their_grid_and_on_no_other(run, tmp_path, caplog):
+    """The network has seen no terrain. Its effect on u changes sign with time, and v has none."""
+    data, rng = xr.load_dataset(run / "fine.nc"), np.random.default_rng(1)
+    data["u"] += rng.normal(size=(10, 2, 1, 1)).round(1) * rng.normal(0, 5, (32, 32))
+    data.isel(lat=slice(None, None, -1)).to_netcdf(tmp_path / "fine.nc")
+    network, task = ganjax.load(run / "run").replace(extras={}), Fields(non_negative=("rain",))
+    task.calibrate(network, task.open(str(tmp_path / "fine.nc"), None)).save(tmp_path / "a.safetensors")
+
+    truth = data.isel(time=[9])
+    coarse = truth.coarsen(lat=2, lon=2).mean()
+
+    def upscaled(model, given):
+        given.to_netcdf(tmp_path / "coarse.nc")
+        ganjax.esrgan.upscale_files(model, tmp_path / "coarse.nc", tmp_path / "out.nc", overwrite=True)
+        return xr.load_dataset(tmp_path / "out.nc")
+
+    plain, ours = (upscaled(model, coarse) for model in (network, tmp_path / "a.safetensors"))
+    assert np.std(ours.u.values - truth.u.values) < 0.3 * np.std(plain.u.values - truth.u.values)
+    np.testing.assert_allclose(ours.v, plain.v, atol=1e-5)
+    np.testing.assert_allclose(ours.u.coarsen(lat=2, lon=2).mean(), coarse.u, atol=1e-4)
+    assert ours.rain.min() == 0
+    assert "without its analogs" not in caplog.text
+    shifted = upscaled(tmp_path / "a.safetensors", coarse.assign_coords(lat=coarse.lat + 1))
+    np.testing.assert_array_equal(shifted.u, plain.u)
+    assert "without its analogs" in caplog.text
+
+
+def test_analogs_follow_a_sign_that_changes_from_place_to_place_and_pass_over_holes():
+    terrain = np.random.default_rng(0).normal(size=(64, 128, 1)).astype(np.float32)
+    terrain[:6, :6] = np.nan
+
+    def example(fine):
+        coarse = cells.block_means(fine, 2)
+        return coarse, fine - coarse.repeat(2, 0).repeat(2, 1)
+
+    analogs = Analogs.fit(Grid(np.arange(32), np.arange(64)), [example(terrain)], 8)
+    coarse, error = example(terrain * (1 + 2 * np.sin(np.arange(128) * np.pi / 64))[:, None])
+    correction = analogs.correction(coarse, wraps=True)
+    assert np.isfinite(correction).all()
+    assert np.nanstd(error - correction) < 0.2 * np.nanstd(error)
+    assert not analogs.correction(np.ones_like(coarse), wraps=True).any()
 
 
 def test_other_units_are_named(run, caplog):

@@ -19,13 +19,18 @@ CONTRAST = 0.25
 
 
 class FieldCrops(Crops):
-    """The names are those of `Fields`'s settings."""
+    """The names are those of `Fields`'s settings. `whole` has the pairs with any strip that is held out."""
 
     def __init__(
-        self, pairs: Sequence[Pair], size: int, vectors: Sequence[str] | None, non_negative: Sequence[str]
+        self,
+        pairs: Sequence[Pair],
+        whole: Sequence[Pair],
+        size: int,
+        vectors: Sequence[str] | None,
+        non_negative: Sequence[str],
     ) -> None:
         super().__init__(pairs, size)
-        self.variables = pairs[0].variables
+        self.whole, self.variables = whole, pairs[0].variables
         names = [variable.name for variable in self.variables]
         vectors = _standard_vectors(self.variables) if vectors is None else vectors
         unknown = [name for name in (*vectors, *non_negative) if name not in names]

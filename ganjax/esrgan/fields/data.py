@@ -84,6 +84,7 @@ def _part(names: Mapping[Path, str], variables: Sequence[str] | None) -> Listed[
             for index in range(len(series)):
                 time = series.time(index)
                 about = {"variables": series.variables, "wraps": series.wraps, "reduce": cells.block_means}
+                about["grid"] = series.grid
                 about["time"] = time if isinstance(time, str) else f"file {number:9} {time:12}"
                 frames.append(Pair(f"{name} {series.label(index)}".strip(), np.empty(0), **about))  # type: ignore[arg-type]
     odd = [f"{name}: {', '.join(own)}" for name, own in described.items()]

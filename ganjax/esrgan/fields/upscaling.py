@@ -1,5 +1,6 @@
 """Upscaling NetCDF and GeoTIFF files, a frame at a time."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,10 +9,12 @@ from tqdm.auto import tqdm
 
 from ganjax.esrgan import upscaling
 from ganjax.esrgan.fields import cells, limits
+from ganjax.esrgan.fields.analogs import Analogs
 from ganjax.esrgan.fields.network import FieldNetwork
 from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.networks.generators import Bicubic
 from ganjax.esrgan.options import Options
+from ganjax.esrgan.pairs import Pair
 from ganjax.io import fields, images
 from ganjax.io.images import Picture
 from ganjax.jobs import Job, Output
@@ -19,6 +22,7 @@ from ganjax.types import require
 
 MOST_WRAPPED = 64
 """The columns from across the date line that a network sees, if it could see more."""
+log = logging.getLogger(__name__)
 
 
 def enlarge(
@@ -26,6 +30,7 @@ def enlarge(
     field: np.ndarray,
     *,
     wraps: bool = False,
+    grid: fields.Grid | None = None,
     tile: int | None = None,
     non_negative: Sequence[bool] = (),
 ) -> np.ndarray:
@@ -33,12 +38,17 @@ def enlarge(
 
     Args:
         wraps: whether the last column is the first one's neighbour.
+        grid: where the frame lies. On the grid of its training, a model adds its analogs.
         non_negative: marks the variables that must not fall below zero, whatever the model.
     """
     margin = min(model.architecture.halo or MOST_WRAPPED, MOST_WRAPPED) * wraps
     wider = Picture(np.pad(field, ((0, 0), (margin, margin), (0, 0)), "wrap"))
     (large,) = upscaling.upscale_pictures(model, [wider], tile, "field")
     fine = large.pixels[:, margin * model.scale :][:, : field.shape[1] * model.scale]
+    if (analogs := Analogs.of(model)) and analogs.suit(grid):
+        means = cells.block_means(fine.astype(float), model.scale)
+        fine = fine + analogs.correction(field, wraps).astype(float)
+        fine = cells.keep_means(fine, means, model.generator.non_negative).astype(field.dtype)
     for_photos = not (model.scaling or isinstance(model.generator, Bicubic))
     return cells.keep_means(fine, field, non_negative) if for_photos or any(non_negative) else fine
 
@@ -77,15 +87,38 @@ def upscale(job: Job, model: Upscaler, source: Path, output: Output, options: Op
         unknown = set(options.non_negative) - set(names)
         require(not unknown, f"--non-negative names {', '.join(unknown)}, which is not being upscaled")
         non_negative = [name in options.non_negative for name in names]
+        _warn_off_grid(model, series.grid, source)
         seen: list[np.ndarray] = []
 
         def frames() -> Iterator[np.ndarray]:
             for index in tqdm(range(len(series)), source.name, unit="field", delay=1, leave=False):
                 field = series.read(index)
                 seen[:] = [limits.extremes([field, *seen])]
-                yield enlarge(model, field, wraps=series.wraps, tile=options.tile, non_negative=non_negative)
+                yield enlarge(
+                    model,
+                    field,
+                    wraps=series.wraps,
+                    grid=series.grid,
+                    tile=options.tile,
+                    non_negative=non_negative,
+                )
 
         with job.outputs.write(output) as path:
             series.write(path, frames(), model.scale)
     limits.warn_outside(model, seen, source)
     job.done(source, output.path)
+
+
+def _warn_off_grid(model: Upscaler, grid: fields.Grid | None, source: Path) -> None:
+    if (analogs := Analogs.of(model)) and not analogs.suit(grid):
+        log.warning(
+            "%s is not on the model's coarse grid of %d rows from %.8g to %.8g and %d columns from %.8g to "
+            "%.8g, so the network runs without its analogs, and errors may be larger than in validation",
+            *(source, len(analogs.ys), *analogs.ys[[0, -1]], len(analogs.xs), *analogs.xs[[0, -1]]),
+        )
+
+
+def enlarge_pair(model: Upscaler, pair: Pair, low: np.ndarray) -> np.ndarray:
+    """`enlarge`, for the coarse field of a fine one whose file says where it lies."""
+    wraps = pair.wraps and low.shape[1] * model.scale == pair.high.shape[1]
+    return enlarge(model, low, wraps=wraps, grid=pair.grid and pair.grid.coarser(model.scale))

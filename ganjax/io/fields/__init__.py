@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ganjax.io.fields import geotiff, netcdf
 from ganjax.io.fields.geotiff import is_geotiff
-from ganjax.io.fields.series import Series, Variable, choose
+from ganjax.io.fields.series import Grid, Series, Variable, choose
 from ganjax.types import UserError, naming
 
 NETCDF = (".nc", ".nc4", ".cdf")
-__all__ = ["NETCDF", "Series", "Variable", "choose", "is_geotiff", "is_netcdf", "open"]
+__all__ = ["NETCDF", "Grid", "Series", "Variable", "choose", "is_geotiff", "is_netcdf", "open"]
 
 
 def is_netcdf(path: Path) -> bool:

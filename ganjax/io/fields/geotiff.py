@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ganjax.io import images
-from ganjax.io.fields.series import Series, Variable, choose, library
+from ganjax.io.fields.series import Grid, Series, Variable, choose, library
 from ganjax.io.images import tiff
 from ganjax.types import require
 
@@ -53,6 +53,9 @@ class _GeoTiff(Series):
         self.shape, self.dtype = file.shape, np.dtype("f8" if file.dtypes[0] == "float64" else "f4")
         grid = file.transform
         self.steps = (-1 if grid.e > 0 and not grid.is_identity else 1), (-1 if grid.a < 0 else 1)
+        ys, xs = grid.f + grid.e * np.arange(0.5, file.height), grid.c + grid.a * np.arange(0.5, file.width)
+        placed = not (grid.is_identity or grid.b or grid.d)
+        self.grid = Grid(ys[:: self.steps[0]], xs[:: self.steps[1]]) if placed else None
         geographic = bool(file.crs and file.crs.is_geographic)
         self.wraps = geographic and abs(abs(grid.a) * file.width - 360) < abs(grid.a) / 100
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ganjax.io import images
-from ganjax.io.fields.series import Series, Variable, choose, library
+from ganjax.io.fields.series import Grid, Series, Variable, choose, library
 from ganjax.io.tracks.hdf5 import check_self_contained
 from ganjax.types import listing, require
 
@@ -86,6 +86,8 @@ class _NetCdf(Series):
         for dim, steps in ((self._y, np.diff(ys)), (self._x, np.diff(xs))):
             require((steps > 0).all() or (steps < 0).all(), f"its {dim} is not in order; sort it")
         self.steps = (-1 if ys[0] < ys[1] and self._is(self._y, "Y") else 1), (-1 if xs[0] > xs[1] else 1)
+        placed = self._y in dataset.coords and self._x in dataset.coords
+        self.grid = Grid(ys[:: self.steps[0]], xs[:: self.steps[1]]) if placed else None
         spacing = np.ptp(xs) / (len(xs) - 1)
         self.wraps = _is_longitude(dataset[self._x]) and bool(abs(spacing * len(xs) - 360) < spacing / 100)
 

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,17 @@ class Variable:
     """As the CF conventions list it, such as eastward_wind."""
 
 
+class Grid(NamedTuple):
+    """The coordinates of the centres of a frame's rows and columns, in the file's units."""
+
+    ys: np.ndarray
+    xs: np.ndarray
+
+    def coarser(self, scale: int) -> "Grid":
+        """The grid of its whole blocks of `scale` by `scale` cells."""
+        return Grid(*(x[: len(x) // scale * scale].reshape(-1, scale).mean(1) for x in self))
+
+
 class Series(abc.ABC):
     """An open file. Each time and level is a frame, which is read only when it is asked for."""
 
@@ -31,6 +42,8 @@ class Series(abc.ABC):
     """For rows and for columns, -1 if the file stores them from the south or from the east, and else 1."""
     wraps: bool
     """Whether the columns go once round the globe."""
+    grid: Grid | None
+    """Laid out as by `read`. None if the file has no coordinates along its rows and columns."""
 
     def __len__(self) -> int:
         return 1
