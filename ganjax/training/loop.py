@@ -34,6 +34,7 @@ from ganjax.weights import Model, flatten
 
 QUEUED_STEPS = 2
 """How far the host runs ahead: enough to keep devices busy, and little enough to stop promptly."""
+_DRIVE_FOLDERS = {"MyDrive", "My Drive", "Shareddrives", "Shared drives"}
 log = logging.getLogger(__name__)
 
 
@@ -75,6 +76,7 @@ class StageRun:
         self._all_stop = jax.process_count() == 1
         """Whether every process leaves the loop when this one does, as a save needs."""
         self._logged_at = self._saved_at = time.monotonic()
+        self._pause = self._least_pause()
 
     @property
     def reached(self) -> int:
@@ -117,7 +119,13 @@ class StageRun:
         settings = self.recipe.run
         step = self._devices.compile(self.stage.method, self._how)
         frozen = self._devices.replicate(self.frozen)
-        batches = prefetch(self._batch, range(self._done, self.steps))
+        batches, unscored = prefetch(self._batch, range(self._done, self.steps)), False
+        if self._pause > settings.save_every_seconds:
+            log.info(
+                "%s: to keep to --gigabytes-an-hour, saves are at least %.0f minutes apart",
+                self.stage.name,
+                self._pause / 60,
+            )
         with tqdm(
             desc=self.stage.name,
             initial=self._done,
@@ -127,8 +135,12 @@ class StageRun:
             disable=not hosts.leads(),
         ) as bar:
             for batch in batches:
-                overdue = time.monotonic() - self._saved_at >= settings.save_every_seconds
-                signal, overdue = self._agree(signal_received(), overdue)
+                unscored |= (self._done + 1) % settings.eval_every == 0
+                waits = unscored and self._pause > 0  # an evaluation saves, so it has to wait its turn too
+                interval = self._pause if waits else max(self._pause, settings.save_every_seconds)
+                signal, overdue = self._agree(
+                    signal_received(), time.monotonic() - self._saved_at >= interval
+                )
                 self._all_stop |= bool(signal)
                 interrupts.obey(signal)
 
@@ -139,7 +151,8 @@ class StageRun:
                     self._pending[-1 - QUEUED_STEPS]["loss"].block_until_ready()
                 bar.update()
 
-                evaluate = self._done % settings.eval_every == 0 or self._done == self.steps
+                evaluate = (unscored and (overdue or not waits)) or self._done == self.steps
+                unscored &= not evaluate
                 if evaluate or self._done % settings.log_every == 0:
                     bar.set_postfix(loss=self._log(), refresh=False)
                 if evaluate or overdue or self._keeps():
@@ -221,7 +234,15 @@ class StageRun:
             self._publish(model())
         for writer in self._writers:
             writer.flush()
-        self._saved_at = time.monotonic()
+        self._saved_at, self._pause = time.monotonic(), self._least_pause()
+
+    def _least_pause(self) -> float:
+        """The seconds between saves that keep them within `gigabytes_an_hour`."""
+        on_drive = not _DRIVE_FOLDERS.isdisjoint(self.checkpoints.folder.resolve().parts)
+        if not (limit := self.recipe.run.gigabytes_an_hour or on_drive):
+            return 0
+        models = [self._published.arrays] * len(self.model_files) if self._published else []
+        return sum(x.nbytes for x in jax.tree.leaves((self._state, models))) / 1e9 / limit * 3600
 
     def _evaluate(self, model: Model) -> float | None:
         """Logs scores and pictures, and returns the score that ranks checkpoints, if any."""

@@ -153,6 +153,9 @@ class RunSettings:
     eval_every: int = 5000
     """Steps between validation scores and preview images. Each evaluation also saves a checkpoint."""
     save_every_seconds: float = 240.0
+    gigabytes_an_hour: float | None = None
+    """The most that saves may write. Saves and evaluations wait for it. None is 1 on Google Drive, where
+    deleted files count against the quota, and no limit elsewhere."""
     keep_every: int | None = None
     """Keeps the checkpoint of every Nth step for good."""
     precision: Precision = "auto"
@@ -161,7 +164,9 @@ class RunSettings:
     """Splits parameters and optimizer state over all devices, for a model too large for one."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "log_every", "eval_every", "save_every_seconds", "keep_every")
+        require_positive(
+            self, "log_every", "eval_every", "save_every_seconds", "gigabytes_an_hour", "keep_every"
+        )
         require_choice(self, "precision")
 
 

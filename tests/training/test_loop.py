@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import threading
+import time
+import types
 
 import jax
 import numpy as np
@@ -257,3 +259,23 @@ def test_a_sharded_state_stays_split_over_the_devices(monkeypatch):
     assert all(
         leaf.shape == (2, 1) for leaf in jax.tree.leaves(weights.select(devices.gather(state), "kernel"))
     )
+
+
+@pytest.mark.parametrize(
+    ("place", "limit", "expected"),
+    [("disk", None, [10, 20, 30, 40]), ("MyDrive", None, [16, 37, 40]), ("MyDrive", 9.0, [10, 20, 30, 40])],
+)
+def test_on_google_drive_saves_and_evaluations_keep_to_a_gigabyte_an_hour(
+    place, limit, expected, tmp_path, monkeypatch
+):
+    def seconds():  # at that rate the state takes 14.5 steps to save, and with the model files 20
+        return len(steps) / 14.5 * state_bytes / 1e9 * 3600 + time.perf_counter() * 1e-9
+
+    recipe, steps = regression(log_every=1, gigabytes_an_hour=limit), []
+    state = recipe.stages[0].init(jax.random.key(0), Points(), None)
+    state_bytes = sum(x.nbytes for x in jax.tree.leaves(state))
+    monkeypatch.setattr("ganjax.training.loop.time", types.SimpleNamespace(monotonic=seconds))
+    counter = At(0, None)
+    counter.write_scalars = lambda step, scalars: steps.extend([step] * ("only/loss" in scalars))
+    fit(recipe, tmp_path / place, writers=[counter])
+    assert [row["step"] for row in logged(tmp_path / place) if "distance" in row] == expected
