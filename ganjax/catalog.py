@@ -68,7 +68,7 @@ def recipe(name: PathLike, /, **settings: Any) -> "Recipe":
         return config.override(_built_in(name), changes)
     from ganjax.training import repeating, run_folder
 
-    path = Path(name).expanduser()
+    path = files.local(name)
     record = run_folder.read(path)
     with naming(path):
         stored = repeating.recipe_of(
@@ -103,7 +103,7 @@ def compare_runs(runs: Iterable[PathLike]) -> "Comparison":
 
     records = {}
     for run in map(str, [runs] if isinstance(runs, str | os.PathLike) else runs):
-        record = run_folder.read(Path(run, run_folder.CONFIG).expanduser())
+        record = run_folder.read(files.local(run) / run_folder.CONFIG)
         built_in = _relatives(record.recipe).get(record.recipe)
         records[run] = record.migrated(built_in) if built_in else record
     require(records, "name at least one run folder")
@@ -127,7 +127,7 @@ def fit(
     from ganjax.training import stages
 
     known = (*classes, *config.parts(recipe))
-    return stages.run(recipe, Path(workdir).expanduser(), lambda spec: load(spec, classes=known), writers)
+    return stages.run(recipe, files.local(workdir), lambda spec: load(spec, classes=known), writers)
 
 
 def load(model: PathLike, *, scale: int | None = None, classes: Iterable[Any] = ()) -> Model:
@@ -179,15 +179,18 @@ def _locate(spec: str) -> tuple[Path, Path | None]:
     """
     if spec in SHIPPED:
         return SHIPPED[spec], None
-    if (folder := Path(spec).expanduser()).is_dir():
+    if spec.startswith("hf://"):
+        return files.locate(spec), None
+    folder = files.fetch(spec, folder=False)
+    if (stored := files.stored(folder)).is_dir():
         real = folder.resolve()
-        is_checkpoint = (real / "_CHECKPOINT_METADATA").exists() and real.parent.name == "checkpoints"
-        path = (real.parents[1] if is_checkpoint else folder) / "model.safetensors"
+        is_checkpoint = real.parent.name == "checkpoints" and (stored / "_CHECKPOINT_METADATA").exists()
+        path = files.fetch((real.parents[1] if is_checkpoint else folder) / "model.safetensors")
         require(
             path.exists(), f"{spec} holds no model.safetensors: it is not a run folder, or has not saved yet"
         )
         return path, folder if is_checkpoint else None
-    if spec.startswith("hf://") or folder.exists():
+    if folder.exists():
         return files.locate(spec), None
     if model := published.named(spec):
         return model.download.fetch(), None

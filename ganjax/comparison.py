@@ -1,11 +1,10 @@
 """Evaluating several models on several data sets."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from ganjax import catalog, jobs
-from ganjax.io import images, sheets
+from ganjax.io import files, images, sheets
 from ganjax.types import PathLike, memory_advice, require
 from ganjax.weights import Model
 
@@ -40,13 +39,13 @@ def compare(
     require(names and specs, "name at least one model and one data set")
     loaded = _load(names, scale)
     upscalers = all(model.kind == "esrgan" for model in loaded.values())
-    outputs, files = jobs.Outputs("evaluate", overwrite=overwrite), {}
+    outputs, tables = jobs.Outputs("evaluate", overwrite=overwrite), {}
     if out is not None:
         for name in (
             ("scores.csv", "pictures.csv", "crops.png", "spectra.png") if upscalers else ("scores.csv",)
         ):
-            files[name] = jobs.Output(Path(out).expanduser() / name, [*names, *specs])
-        outputs.plan(files.values(), catalog.files_of(names), earlier=())
+            tables[name] = jobs.Output(files.local(out) / name, [*names, *specs])
+        outputs.plan(tables.values(), catalog.files_of(names), earlier=())
 
     scores, pictures = [], []
     cells: dict[str, list] = {"crops.png": [], "spectra.png": []}
@@ -60,7 +59,7 @@ def compare(
             by_model = {name: catalog.evaluate(model, spec, **options) for name, model in loaded.items()}
         scores += [{"data": spec, "model": name} | row for name, row in by_model.items()]
 
-    for name, output in reversed(files.items()):
+    for name, output in reversed(tables.items()):
         if cells.get(name) == []:
             continue
         with outputs.write(output) as path:

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ganjax import jobs
 from ganjax.bigan import detection, encoding
 from ganjax.bigan.inputs import Input, Inputs
 from ganjax.bigan.model import BiGAN
-from ganjax.io import images, sheets
+from ganjax.io import files, images, sheets
 from ganjax.io.images import Picture
 from ganjax.io.threads import THREADS, prefetch
 from ganjax.jobs import Job, Output, Report
@@ -35,7 +34,7 @@ def encode_files(model: Model | PathLike, inputs: PathLike | Sequence[PathLike],
 
     A conditional model adds `classes`, the class that it infers.
     """
-    bigan, path, job = BiGAN.expect(model), Path(out).expanduser(), Job("encode")
+    bigan, path, job = BiGAN.expect(model), files.local(out), Job("encode")
     require(path.suffix == ".npz" and not path.is_dir(), f"{out}: the output must be a file ending in .npz")
     found = Inputs.gather(job, bigan, inputs)
     output = Output(path, found.sources(), jobs.digest(bigan.checksum, found.base), named=True)
@@ -78,7 +77,7 @@ def examine_files(
     Args:
         overwrite: lets the results replace those of other inputs, and files that ganjax did not write.
     """
-    bigan, folder, job = BiGAN.expect(model), Path(out).expanduser(), Job("anomalies", overwrite=overwrite)
+    bigan, folder, job = BiGAN.expect(model), files.fetch(out), Job("anomalies", overwrite=overwrite)
     found, settings = Inputs.gather(job, bigan, inputs, outside=folder / "maps"), jobs.digest(bigan.checksum)
     threshold = detection.threshold(bigan, false_alarms)
     table = Output(folder / "scores.csv", found.sources(), jobs.digest(settings, threshold, found.base))

@@ -45,12 +45,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             keep_freed_memory()
     try:
         require(name in COMMANDS, f"there is no command {name}\n{USAGE}")
+        for word in args:
+            if not (value := word.partition("=")[2] if word[:2] == "--" else word).startswith("hf://"):
+                files.copy_of(value)  # refuses an unknown scheme before anything slow is imported
         with memory_advice():
             return importlib.import_module(f"ganjax.cli.{name.replace('-', '_')}").main(args) or 0
     except BrokenPipeError:
         return 141
     except (UserError, OSError) as error:
-        print(f"ganjax: {error}", file=sys.stderr)
+        print(f"ganjax: {files.shown(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -6,6 +6,7 @@ import tyro
 
 import ganjax
 from ganjax.cli.batch import finish
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -43,7 +44,7 @@ def anomalies(
         "pictures": len(report.scores),
         "anomalous": len(report.anomalous),
         "threshold": report.threshold,
-        "scores": str(out / "scores.csv"),
+        "scores": files.shown(out / "scores.csv"),
     }
     return finish(report, [json.dumps(summary)])
 

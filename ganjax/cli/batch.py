@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 
+from ganjax.io import files
 from ganjax.jobs import Report
 from ganjax.types import UserError, listing
 
@@ -13,7 +14,9 @@ def finish(report: Report, results: Iterable[object]) -> int:
     if failed and count == 1:
         raise UserError(failed[0])
     for result in results:
-        print(str(result).encode(errors="backslashreplace").decode())  # a file's name may be any bytes
+        print(
+            files.shown(result).encode(errors="backslashreplace").decode()
+        )  # a file's name may be any bytes
     passed_over = ", ".join(f"{number:,} {kind}" for kind, number in report.passed_over.items())
     for line, applies in {
         f"passed over {passed_over}": passed_over,
@@ -21,5 +24,5 @@ def finish(report: Report, results: Iterable[object]) -> int:
         listing(f"{len(failed):,} of {count:,} failed", failed): failed,
     }.items():
         if applies:
-            print(f"ganjax: {line}", file=sys.stderr)
+            print(f"ganjax: {files.shown(line)}", file=sys.stderr)
     return int(bool(failed))

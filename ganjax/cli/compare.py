@@ -4,6 +4,7 @@ from pathlib import Path
 import tyro
 
 import ganjax
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -20,7 +21,7 @@ def compare(runs: list[str], /, out: Path = Path("compare.png")) -> None:
     comparison = ganjax.compare_runs(runs)
     print(comparison)
     comparison.plot(out)
-    print(f"the curves are in {out}", file=sys.stderr)
+    print(f"the curves are in {files.shown(out)}", file=sys.stderr)
 
 
 def main(args: list[str]) -> None:

@@ -7,6 +7,7 @@ import tyro
 import ganjax
 from ganjax import config, jobs
 from ganjax.cli.settings import recipe_from
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -54,5 +55,5 @@ def main(args: list[str]) -> int:
         f"the loss gives no rate to suggest. See {out}; try other --low and --high",
     )
     diverged_at = float(found.rates[-1]) if found.diverged else None
-    print(json.dumps({"suggestion": found.suggestion, "diverged_at": diverged_at, "plot": str(out)}))
+    print(json.dumps({"suggestion": found.suggestion, "diverged_at": diverged_at, "plot": files.shown(out)}))
     return 0

@@ -7,6 +7,7 @@ import tyro
 import ganjax
 from ganjax import catalog, jobs
 from ganjax.cli.batch import finish
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -40,7 +41,7 @@ def sample(
     """
     from ganjax.viz import samples
 
-    out, complete, loaded = out.expanduser(), complete and complete.expanduser(), ganjax.load(model)
+    out, complete, loaded = files.fetch(out), complete and files.fetch(complete), ganjax.load(model)
     asked = {
         "label": label,
         "temperature": temperature,

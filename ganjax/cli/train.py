@@ -6,6 +6,7 @@ import tyro
 
 import ganjax
 from ganjax.cli.settings import recipe_from
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -50,4 +51,4 @@ def main(args: list[str]) -> None:
         logging.getLogger("ganjax").setLevel(logging.WARNING)
     ganjax.fit(recipe_from(given["recipe"], rest), given["workdir"])
     if hosts.leads():
-        print(given["workdir"] / "model.safetensors")
+        print(files.shown(given["workdir"] / "model.safetensors"))

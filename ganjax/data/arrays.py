@@ -5,11 +5,11 @@ import shutil
 import struct
 import tempfile
 import zipfile
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 
+from ganjax.io import files
 from ganjax.types import PathLike, UserError, naming, require
 
 SUFFIXES = (".npy", ".npz")
@@ -20,7 +20,7 @@ def open(path: PathLike) -> dict[str, np.ndarray]:
 
     A compressed member is unpacked into a temporary file.
     """
-    path = Path(path).expanduser()
+    path = files.local(path)
     with naming(path), path.open("rb") as file:
         try:
             found = _archive(file) if file.read(2) == b"PK" else {path.stem: _single(file)}

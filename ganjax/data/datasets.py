@@ -36,7 +36,7 @@ def open(spec: PathLike, without: PathLike | None = None, *, planes: bool = Fals
         without: a file or folder within the data that is not to be trained on.
         planes: whether an .npy file of two axes is one picture. Otherwise it is refused, as flattened ones.
     """
-    name, path = os.fspath(spec), Path(spec).expanduser()
+    name, path = os.fspath(spec), files.fetch(spec)
     if name.startswith("tfds:"):
         from ganjax.data import tfds
 
@@ -64,7 +64,7 @@ def is_built_in(spec: PathLike, name: str) -> bool:
 
 def is_catalogue(spec: PathLike) -> bool:
     """Whether `spec` names a data set in a form of its own, and not plain pictures or a plain stack."""
-    name, path = os.fspath(spec), Path(spec).expanduser()
+    name, path = os.fspath(spec), files.fetch(spec)
     if not path.exists():
         return name.startswith("tfds:") or name == "digits" or any(k in name.lower() for k in HOW_TO_OBTAIN)
     return bool(_cifar_batches(path)) if path.is_dir() else bool(_imagenet_side(path))
@@ -222,7 +222,9 @@ def _imagenet(path: Path, array: np.ndarray) -> dict[Split, Images]:
     if len(whole) == _IMAGENET_ROWS:
         parts = {"train": whole.take(slice(end)), "validation": whole.take(slice(end, None))}
     test = path.with_name(path.name.replace("train", "valid"))
-    return parts | {"test": _from_file(test)["train"]} if test != path and test.exists() else parts
+    return (
+        parts | {"test": _from_file(test)["train"]} if test != path and files.fetch(test).exists() else parts
+    )
 
 
 def _stack(array: np.ndarray, labels: np.ndarray | None = None, classes: tuple[str, ...] = ()) -> Images:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from ganjax.data import arrays
+from ganjax.io import files
 from ganjax.types import PathLike
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ def of_folder(
     `without` is a file or folder below `root` that is not to be trained on.
     """
     routes = {path.parts[len(root.parts) :]: path for path in paths}
-    spared, home = Path(without or root).expanduser().resolve(), root.resolve()
+    spared, home = files.local(without or root).resolve(), root.resolve()
     inside = spared.parts[len(home.parts) :] if spared.is_relative_to(home) else ()
     found: dict[Split, dict[Path, str]] = {}
     beside: collections.Counter[str] = collections.Counter()

@@ -12,7 +12,7 @@ from ganjax import jobs
 from ganjax.esrgan import picture_files, upscaling, video_files
 from ganjax.esrgan.fields import upscaling as field_files
 from ganjax.esrgan.options import Options
-from ganjax.io import fields, images, video
+from ganjax.io import fields, files, images, video
 from ganjax.jobs import Job, Output, Report
 from ganjax.types import PathLike, require
 from ganjax.weights import Model
@@ -43,7 +43,7 @@ def upscale_files(
     how, upscaler = Options(**options), upscaling.prepare(model, alpha)
     job = Job("upscale", overwrite=overwrite)
     settings = jobs.digest(model.checksum, alpha, dataclasses.replace(how, format=None, suffix=""))
-    outputs = _outputs(job, jobs.paths(inputs), Path(out).expanduser(), how, settings)
+    outputs = _outputs(job, jobs.paths(inputs), files.local(out), how, settings)
     due = job.plan(outputs)
 
     streamed = {x: field_files.upscale for x in due if field_files.takes(x, due[x].path.suffix.lower(), how)}

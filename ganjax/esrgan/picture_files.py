@@ -32,7 +32,7 @@ def choose(job: Job, source: Path, png: Output, options: Options) -> Output:
         return _as(png, options.extension)
     if source.suffix.lower() not in (*images.TIFF, ".npy"):
         return png
-    present = [output for output in (png, _as(png, ".tif")) if output.path.exists()]
+    present = [output for output in (png, _as(png, ".tif")) if job.outputs.exists(output)]
     if current := next(filter(job.outputs.current, present), None):
         return current
     with contextlib.suppress(UserError):  # it is reported in its turn

@@ -156,7 +156,7 @@ def _fingerprint(*sources: Examples | None) -> str:
 
 def _read(spec: PathLike, window: int | None, *, cut_already: bool) -> dict[Split, Examples]:
     """The parts of an array file, or of a folder with one file for each."""
-    path = Path(spec).expanduser()
+    path = files.fetch(spec)
     if not path.is_dir():
         return _read_file(path, window, cut_already)
     found = {}

@@ -1,4 +1,4 @@
-"""One process's claim on a folder, on any kind of disk.
+"""One process's claim on a folder, on any kind of disk or in a bucket.
 
 Network and FUSE disks may lack locks, links and atomic exchange, and their clocks may be wrong. So a claim is
 a numbered file that its owner keeps rewriting, and the highest number holds. Whoever sees that file stand
@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from ganjax.io import buckets, files
 from ganjax.types import UserError
 
 LEASE_SECONDS = 10.0
@@ -56,7 +57,7 @@ class _Claim:
             self.release()
             raise taken
         for path in earlier:
-            path.unlink(missing_ok=True)
+            files.remove(path)
 
     def holds(self) -> bool:
         if time.time() - self._renewed > LEASE_SECONDS / 2:  # the process was suspended
@@ -71,43 +72,50 @@ class _Claim:
 
     def release(self) -> None:
         with contextlib.suppress(OSError):
-            if self._path.read_text().startswith(self._owner):
-                self._path.unlink()
+            if _read(self._path).startswith(self._owner):
+                files.remove(self._path)
 
     def _is_highest(self) -> bool:
-        return _claims(self._path.parent)[-1:] == [self._path] and self._path.read_text().startswith(
-            self._owner
-        )
+        return _claims(self._path.parent)[-1:] == [self._path] and _read(self._path).startswith(self._owner)
 
     def _write(self, mode: str) -> None:
-        with self._path.open(mode) as file:  # NFS shows a change to other machines once the file is closed
-            file.write(self._owner + secrets.token_hex(8))
+        content = self._owner + secrets.token_hex(8)
+        if key := files.bucket_key(self._path):
+            buckets.write(key, content.encode(), exclusive=mode == "x")
+        else:
+            with self._path.open(mode) as file:  # NFS shows a change to other machines once it is closed
+                file.write(content)
         self._renewed = time.time()
+
+
+def _read(path: Path) -> str:
+    content = buckets.read(key) if (key := files.bucket_key(path)) else path.read_bytes()
+    return content.decode(errors="replace")
 
 
 def _claims(folder: Path) -> list[Path]:
     """The lowest number first."""
-    numbers = (path.name.removeprefix(_PREFIX) for path in folder.iterdir() if path.name.startswith(_PREFIX))
+    numbers = (name.removeprefix(_PREFIX) for name in files.names(folder) if name.startswith(_PREFIX))
     return [folder / f"{_PREFIX}{number}" for number in sorted(filter(str.isdecimal, numbers), key=int)]
 
 
 def _lapses(path: Path) -> bool:
     """Whether the claim is given up or abandoned. Unless its owner is known to be dead, that takes a wait."""
     with contextlib.suppress(FileNotFoundError):
-        before, end = path.read_bytes(), time.monotonic() + LEASE_SECONDS
+        before, end = _read(path), time.monotonic() + LEASE_SECONDS
         if _has_died(before):
             return True
-        log.info("%s is claimed; waiting to see whether its owner is alive", path.parent)
+        log.info("%s is claimed; waiting to see whether its owner is alive", files.shown(path.parent))
         while time.monotonic() < end:
             time.sleep(LEASE_SECONDS / 50)
-            if path.read_bytes() != before:
+            if _read(path) != before:
                 return False
     return True
 
 
-def _has_died(content: bytes) -> bool:
+def _has_died(content: str) -> bool:
     try:
-        machine, process, *_ = content.decode().split()
+        machine, process, *_ = content.split()
         if machine == _machine() != "unknown":
             os.kill(int(process), 0)
     except (OSError, ValueError) as error:

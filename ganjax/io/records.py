@@ -2,6 +2,7 @@
 
 A line is appended before its file takes its name, and counts only while that file has the content that the
 line describes. So a kill at any moment leaves a true record, and a file that someone edits becomes theirs.
+Nothing can be appended to in a bucket, so there each line is a file in a hidden folder.
 """
 
 import collections
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-NAME = ".ganjax-outputs.jsonl"
+NAME, FOLDER = ".ganjax-outputs.jsonl", ".ganjax-outputs"
 FORMAT_VERSION = 1
 _CHUNK = 1 << 20
 _EXIF, _DATE_TIME_ORIGINAL = 0x8769, 0x9003
@@ -90,7 +91,13 @@ class Record:
         self.folder, self.path = folder, folder / NAME
         self.entries: dict[str, list[Entry]] = collections.defaultdict(list)
         """For each name, the oldest first."""
-        with contextlib.suppress(OSError), self.path.open("rb") as lines:
+        self._read(self.path)
+        with contextlib.suppress(OSError):
+            for path in (folder / FOLDER).iterdir():
+                self._read(path)
+
+    def _read(self, path: Path) -> None:
+        with contextlib.suppress(OSError), path.open("rb") as lines:
             for line in lines:
                 with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
                     self._parse(json.loads(line))
@@ -107,14 +114,18 @@ class Record:
         return next((entry for entry in entries if entry.stamp.describes(self.folder / name)), None)
 
     def add(self, entry: Entry) -> None:
+        self.append(entry)
+        self.entries[entry.name].append(entry)
+
+    def append(self, entry: Entry) -> None:
         # One write, so that jobs side by side do not mingle. In a shared folder it may be another user's.
         with contextlib.suppress(PermissionError), self.path.open("ab", buffering=0) as file:
             file.write(entry.line())
-        self.entries[entry.name].append(entry)
 
     def compacted(self) -> bytes | None:
         """The lines that still count, if the file is large and they are under half of it."""
-        if sum(map(len, self.entries.values())) <= 2 * len(self.entries) or self.path.stat().st_size < _CHUNK:
+        repeats = sum(map(len, self.entries.values())) > 2 * len(self.entries)
+        if not (repeats and self.path.is_file() and self.path.stat().st_size >= _CHUNK):
             return None
         self.entries = collections.defaultdict(
             list, {x.name: [x] for x in map(self.entry, self.entries) if x}

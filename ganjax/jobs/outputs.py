@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ganjax import config
-from ganjax.io import files
+from ganjax.io import buckets, files, records
 from ganjax.io.records import Entry, Record, Stamp
 from ganjax.jobs.sources import Source, Sources, Stamps
 from ganjax.types import PathLike, UserError, listing, require
@@ -46,6 +46,9 @@ class Output:
     named: bool = False
     """Whether the user named it in full. Otherwise ganjax derived the name."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", files.copy_of(self.path) or self.path)
+
 
 class Outputs:
     """One command's outputs. `plan` them before any work, and `write` those that are not current.
@@ -56,7 +59,9 @@ class Outputs:
     def __init__(self, command: str | None, *, overwrite: bool = False) -> None:
         self.command, self.overwrite = command, overwrite
         self.stamps = Stamps()
-        self._record = functools.cache(Record)
+        self._record = functools.cache(lambda x: (_BucketRecord if files.bucket_key(x) else Record)(x))
+        self._in_bucket = functools.cache(buckets.entries)
+        self._fetched: set[str] = set()
         self._run_around = functools.cache(_run_around)
         self._inputs: set[tuple[int, int] | None] = set()
         self._cleared: set[Path] = set()
@@ -79,7 +84,7 @@ class Outputs:
         sources = Sources({source for output in outputs for source in output.sources}, self.stamps)
         self._inputs |= {_identity(path) for path in (*inputs, *sources.members) if isinstance(path, Path)}
         due = [output for output in outputs if not self.current(output)]
-        present = [output for output in due if os.path.lexists(output.path)]
+        present = list(filter(self.exists, due))
         leftovers = sorted(set(earlier or ()) - {output.path for output in outputs})
         _refuse(
             {x.path: self._objection(x) for x in due if x.path not in self._cleared}
@@ -95,6 +100,11 @@ class Outputs:
             output.path for output in present if earlier is not None or self._can_be_remade(output)
         ]
         return due
+
+    def exists(self, output: Output) -> bool:
+        """Whether something has the output's name already."""
+        self._fetch(output.path)
+        return os.path.lexists(output.path)
 
     def current(self, output: Output) -> Entry | None:
         """The file's entry, if it already holds what the output would."""
@@ -112,7 +122,7 @@ class Outputs:
     @contextlib.contextmanager
     def write(self, output: Output, note: Any = None, *, durable: bool = True) -> Iterator[Path]:
         """Yields a path to write at. If the block succeeds, that file is recorded and becomes the output."""
-        replaces = os.path.lexists(output.path)
+        replaces = self.exists(output)
         if replaces and output.path not in self._cleared:  # it has come since the plan
             _refuse({output.path: self._objection(output)})
         path = self._real(output.path)
@@ -129,13 +139,21 @@ class Outputs:
             with self._lock:
                 while self._outdated:
                     if (outdated := self._outdated.pop()) != output.path:
-                        outdated.unlink(missing_ok=True)
+                        files.remove(outdated)
                 if self.command:
                     facts = (stamp, self.command, output.named, output.settings, sources, note)
                     self._record(path.parent).add(Entry(path.name, *facts))
 
+    def _fetch(self, path: Path) -> None:
+        """In a bucket, the rules are applied to a copy of the file that has the output's name now."""
+        if (key := files.bucket_key(path)) and key not in self._fetched:
+            folder, _, name = key.rpartition("/")
+            require(folder, f"gs://{key} is a bucket, not a file")
+            buckets.download(self._in_bucket(folder).get(name), path)
+            self._fetched.add(key)
+
     def _objection(self, output: Output) -> str | None:
-        if (objection := self._protection(output.path)) or self.overwrite or not os.path.lexists(output.path):
+        if (objection := self._protection(output.path)) or self.overwrite or not self.exists(output):
             return objection
         entry = self._entry(output.path)
         if output.named:
@@ -177,6 +195,7 @@ class Outputs:
         return entry if entry and (entry.command, entry.settings) == (self.command, output.settings) else None
 
     def _entry(self, path: Path) -> Entry | None:
+        self._fetch(path)
         real = self._real(path)
         return self._record(real.parent).entry(real.name)
 
@@ -190,9 +209,21 @@ def reserve(
     path: PathLike, inputs: Iterable[Path] = (), *, command: str | None = None
 ) -> contextlib.AbstractContextManager[Path]:
     """Checks one file that is named in full now, and gives the context to `write` it in later."""
-    outputs, output = Outputs(command), Output(Path(path).expanduser(), named=True)
+    outputs, output = Outputs(command), Output(files.local(path), named=True)
     outputs.plan([output], inputs)
     return outputs.write(output)
+
+
+class _BucketRecord(Record):
+    def __init__(self, folder: Path) -> None:
+        for name in (records.NAME, records.FOLDER):
+            files.fetch(folder / name)
+        super().__init__(folder)
+
+    def append(self, entry: Entry) -> None:
+        """A file for each line, which replaces only that of the same name and content."""
+        name = hashlib.sha256(ascii((entry.name, entry.stamp.checksum)).encode()).hexdigest()
+        files.write(self.folder / records.FOLDER / name, entry.line())
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -212,6 +243,10 @@ def _run_around(folder: Path) -> tuple[Path, list[str]] | None:
 
 
 def _check_writable(folder: Path) -> None:
+    if key := files.bucket_key(folder):
+        with files.writing(f"in {folder}"):
+            buckets.check_writable(key)
+        return
     nearest = next(filter(_identity, (folder, *folder.parents)))
     require(nearest.is_dir(), f"{nearest} is a file, not a folder")
     with files.writing(f"in {folder}"):

@@ -98,7 +98,7 @@ def paths(
 ) -> list[Path]:
     """One input or several, each of which must exist or be a `known` name."""
     specs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    found = [Path(spec).expanduser() for spec in specs]
+    found = [files.fetch(spec) for spec in specs]
     require(found, "name at least one input")
     missing = [path for path in found if not path.exists() and not known(str(path))]
     require(not missing, listing("no such file or folder", missing))

@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import re
-import tempfile
+import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import tensorstore
 
 from ganjax import weights
+from ganjax.io import files
 from ganjax.training import hosts, root_logger
 from ganjax.training.state import State
 from ganjax.types import Params, UserError, listing, naming, require
@@ -43,7 +44,7 @@ class Checkpoints:
         self.folder, self._kept = folder, kept
         self._open = contextlib.ExitStack()
         self._open.enter_context(root_logger.unchanged())
-        self._manager = _Manager(folder.resolve(), options=options)
+        self._manager = _Manager(files.stored(folder.resolve()), options=options)
         notes = {step: self._manager.metrics(step) for step in self._manager.all_steps()}
         kept.append(policies.CustomSteps([step for step, note in notes.items() if note and note["for_good"]]))
 
@@ -110,8 +111,9 @@ class Checkpoints:
 
     def _set_aside(self, step: int) -> str:
         def move() -> str:
-            place = tempfile.mkdtemp(prefix="damaged-", dir=self.folder.parent)
-            return str((self.folder / str(step)).rename(Path(place, str(step))))
+            place = self.folder.with_name(f"damaged-{secrets.token_hex(4)}") / str(step)
+            files.move_folder(self.folder / str(step), place)
+            return files.shown(place)
 
         moved = hosts.on_leader(move)
         self._manager.reload()
@@ -133,13 +135,16 @@ def model_at(checkpoint: Path, like: Model) -> Model:
 
     Each network has its moving average if it keeps one. What was calibrated for other weights is dropped.
     """
-    arrays, here = checkpoint.resolve() / "default", jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    arrays, here = (
+        files.stored(checkpoint.resolve()) / "default",
+        jax.sharding.SingleDeviceSharding(jax.local_devices()[0]),
+    )
     with _reading(checkpoint), root_logger.unchanged(), ocp.StandardCheckpointer() as reader:
-        _read_through(arrays.parent)
+        _read_through(checkpoint.resolve())
         stored: Any = reader.metadata(arrays).item_metadata
         target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=here), stored.tree)
         tree = reader.restore(arrays, target)
-        _verify(tree, json.loads((checkpoint / "metrics" / "metrics").read_bytes()))
+        _verify(tree, json.loads((arrays.parent / "metrics" / "metrics").read_bytes()))
     networks, extras = jax.device_get((tree.get("networks", {}), tree.get("extras", {})))
     params = {name: network.get("ema", network.get("params")) for name, network in networks.items()}
     variables = {name: n.get("variables", {}) for name, n in networks.items()} | extras.get("statistics", {})
@@ -186,8 +191,11 @@ def _verify(tree: Params, notes: dict[str, Any]) -> None:
 
 def _read_through(checkpoint: Path) -> None:
     """Raises if a file is missing or cut short. Orbax would too, with a stray traceback for each array."""
-    files = {"driver": "file", "path": f"{checkpoint}/default/"}
-    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": files}).result()
+    base = {"driver": "file", "path": f"{checkpoint}/default/"}
+    if place := files.bucket_key(checkpoint):
+        bucket, _, path = place.partition("/")
+        base = {"driver": "gcs", "bucket": bucket, "path": f"{path}/default/"}
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
     keys = store.list().result()
     require(keys, "it holds no arrays")
     for key in keys:

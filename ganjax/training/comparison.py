@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ganjax.io import files
 from ganjax.training.run_folder import Record
 from ganjax.training.writers import METRICS, read_rows
 from ganjax.viz import curves
@@ -27,7 +28,7 @@ class Comparison:
         """The comparison of these run folders, given their records. Each goes by its name, or its path."""
         names = {run: Path(run).absolute().name for run in records}
         names = names if len(set(names.values())) == len(names) else {run: run for run in records}
-        logs = {run: read_rows(Path(run, METRICS).expanduser()) for run in records}
+        logs = {run: read_rows(files.local(run) / METRICS) for run in records}
         return cls(
             list(names.values()),
             _differences([_settings(record) for record in records.values()]),

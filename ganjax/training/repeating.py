@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ganjax import config
+from ganjax.io import files
 from ganjax.losses import adversarial, pixel
 from ganjax.training import schedules
 from ganjax.training.recipe import Recipe
@@ -40,5 +41,5 @@ def recipe_of(record: Record, folder: Path, built_in: Recipe, relatives: Iterabl
     config.require_same(settings, recipe, "it cannot be rebuilt as it was")
     if (first := sum(record.horizons.values())) != record.steps:
         log.warning("%s was lengthened from %d steps; a repeat spreads its schedules over all", folder, first)
-    copied = recipe.init and (folder / INIT).exists()
-    return dataclasses.replace(recipe, init=str(folder / INIT)) if copied else recipe
+    copied = recipe.init and files.stored(folder / INIT).exists()
+    return dataclasses.replace(recipe, init=files.shown(folder / INIT)) if copied else recipe

@@ -23,8 +23,9 @@ def claim(folder: Path) -> Iterator[Callable[[], bool]]:
     with contextlib.ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            foreign = not (folder / CONFIG).exists() and any(
-                p.name[0] != "." and p.suffix not in (".log", ".out") for p in folder.iterdir()
+            names = files.names(folder)
+            foreign = CONFIG not in names and any(
+                x[0] != "." and not x.endswith((".log", ".out")) for x in names
             )
             require(
                 not foreign, f"{folder} holds other files and is not a run folder; choose a new or empty one"
@@ -37,10 +38,10 @@ def claim(folder: Path) -> Iterator[Callable[[], bool]]:
 
 def has_begun(folder: Path) -> bool:
     """Whether the folder's run has saved anything. Until it has, any settings may take its place."""
-    if not (folder / CONFIG).exists():
+    if not files.fetch(folder / CONFIG, folder=False).exists():
         return False
     read(folder / CONFIG)  # another program's file of that name is refused
-    return any(folder.glob("*/checkpoints/*[0-9]")) or any(folder.glob(f"**/{MODEL}"))
+    return any(any(files.stored(folder).glob(x)) for x in (MODEL, f"*/{MODEL}", "*/checkpoints/*[0-9]"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Record:
     def continued(cls, folder: Path, recipe: Recipe, data: Splits) -> "Record":
         """The record of the folder's run, taken further. A change to that run is refused."""
         stored = read(folder / CONFIG).migrated(recipe)
-        if recipe.init and Path(recipe.init).resolve() == (folder / INIT).resolve():
+        if recipe.init and Path(recipe.init).resolve() == Path(files.shown(folder / INIT)).resolve():
             recipe = dataclasses.replace(recipe, init=stored.settings["init"])
         record = cls.of(recipe, data)
         changes = config.differences(stored.settings, recipe)
@@ -105,7 +106,10 @@ class Record:
 
 def read(path: Path) -> Record:
     """The record in a run's config.json."""
-    require(path.is_file(), f"{path}: no such file, so {path.parent} is not a run folder")
+    require(
+        files.fetch(path, folder=False).is_file(),
+        f"{path}: no such file, so {path.parent} is not a run folder",
+    )
     try:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]

@@ -9,6 +9,7 @@ import jax
 
 from ganjax.data.mixture import Mixture
 from ganjax.data.source import Source
+from ganjax.io import files
 from ganjax.training import hosts, migrations, run_folder
 from ganjax.training.checkpoints import Checkpoints
 from ganjax.training.loop import StageRun
@@ -73,7 +74,7 @@ def run(recipe: Recipe, folder: Path, load: Loader, writers: Sequence[Writer] = 
         first = max((i for i, saved in enumerate(checkpoints) if saved.latest), default=0)
         for saved in checkpoints[first:]:
             require(
-                saved.latest or not saved.folder.with_name(MODEL).exists(),
+                saved.latest or not files.stored(saved.folder.with_name(MODEL)).exists(),
                 f"{saved.folder.with_name(MODEL)} has no checkpoint to resume from, and training would "
                 "overwrite it. To train it further, give it to a new run with --init",
             )
@@ -111,7 +112,7 @@ def _settle(recipe: Recipe, data: Splits, folder: Path, load: Loader) -> tuple[R
     with hosts.in_step():
         begun = run_folder.has_begun(folder)
         record = Record.continued(folder, recipe, data) if begun else Record.of(recipe, data)
-        copied = begun and (folder / INIT).exists()
+        copied = begun and files.stored(folder / INIT).exists()
         model = load(folder / INIT if copied else recipe.init) if recipe.init else None
         if not begun:
             _rehearse([stage for stage in recipe.stages if stage.steps], data.train, model)
@@ -121,7 +122,7 @@ def _settle(recipe: Recipe, data: Splits, folder: Path, load: Loader) -> tuple[R
             if model and not copied:
                 model.write(folder / INIT)  # the original may move or change before a resumption
     with hosts.in_step():
-        require((folder / run_folder.CONFIG).exists(), f"{folder} is not shared by all hosts")
+        require(files.stored(folder / run_folder.CONFIG).exists(), f"{folder} is not shared by all hosts")
         Record.continued(folder, recipe, data)  # refuses a host whose settings or data are not the leader's
     return record, model
 

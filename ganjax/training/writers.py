@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,8 +13,8 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 
-from ganjax.io import files, images
-from ganjax.types import require
+from ganjax.io import buckets, files, images
+from ganjax.types import UserError, require
 from ganjax.viz import curves
 
 METRICS = "metrics.jsonl"
@@ -33,16 +34,20 @@ class Writer(Protocol):
 
 
 class FolderWriter:
-    """Writes metrics.jsonl, curves.png, TensorBoard events and each stage's pictures."""
+    """Writes metrics.jsonl, curves.png, TensorBoard events and each stage's pictures.
+
+    Nothing can be appended to in a bucket. There the logs grow in a temporary folder and are uploaded by
+    `flush`, and each upload of events is a new file, so that none is sent twice.
+    """
 
     def __init__(self, folder: Path, resume_at: int) -> None:
         """Forgets what was logged after step `resume_at`, since those steps will be taken again."""
-        self._folder, self._log = folder, folder / METRICS
-        self._rows = [row for row in read_rows(self._log) if 0 < resume_at >= row["step"]]
+        self._folder = folder
+        self._staging = tempfile.TemporaryDirectory() if files.bucket_key(folder) else None
+        self._log = (Path(self._staging.name) if self._staging else folder) / METRICS
+        self._rows = [row for row in read_rows(folder / METRICS) if 0 < resume_at >= row["step"]]
         files.write(self._log, "".join(json.dumps(row) + "\n" for row in self._rows).encode())
-        # `SummaryWriter` writes from a thread, and waits for it for ever once a full disk has killed it.
-        with files.writing(folder):
-            self._board = EventsWriter(str(folder.resolve() / "events"))
+        self._board: EventsWriter | None = None
         self._event(resume_at + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
@@ -68,21 +73,39 @@ class FolderWriter:
             self._event(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def flush(self) -> None:
+        self._upload()
         curves.plot(self._rows, self._folder / "curves.png")
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # every event was flushed, or its failure raised
+        # Every event was flushed, or its failure raised. Rows are left to upload only after another failure.
+        with self._staging or contextlib.nullcontext(), contextlib.suppress(OSError, UserError):
+            self._upload()
+            if self._board:
+                self._board.close()
+
+    def _upload(self) -> None:
+        if self._staging and self._board:
             self._board.close()
+            self._board = None
+            for path in sorted(self._log.parent.iterdir(), reverse=True):
+                with files.writing(self._folder / path.name):
+                    buckets.upload(path, f"{files.bucket_key(self._folder)}/{path.name}")
+                if path != self._log:
+                    path.unlink()
 
     def _event(self, step: int, **content: Any) -> None:
         with files.writing(self._folder):
+            # `SummaryWriter` writes from a thread, and waits for it for ever once a full disk has killed it.
+            self._board = self._board or EventsWriter(
+                str(self._log.parent.resolve() / "events"), f".{time.time_ns()}"
+            )
             self._board.write_event(Event(wall_time=time.time(), step=step, **content))
             self._board.flush()
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
     """The rows of a metrics.jsonl, less a last one that was cut short."""
-    rows = []
+    rows, path = [], files.fetch(path, folder=False)
     for number, line in enumerate(path.read_bytes().splitlines(keepends=True) if path.exists() else [], 1):
         try:
             row = json.loads(line)

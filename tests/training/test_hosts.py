@@ -21,8 +21,8 @@ COMMAND = (
 )
 
 
-def launch(folder, *extras):
-    """Two processes of two devices, each with its own extra words."""
+def launch(folder, cache, *extras):
+    """Two processes of two devices, each with its own extra words and its own cache."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         cluster = f"--distributed --coordinator 127.0.0.1:{probe.getsockname()[1]} --processes 2 --process-id"
@@ -36,7 +36,8 @@ def launch(folder, *extras):
                 "--workdir",
                 folder,
             ],
-            env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"},
+            env=os.environ
+            | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "XDG_CACHE_HOME": f"{cache}/{i}"},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -59,7 +60,9 @@ def saved_step(folder):
 
 def test_two_processes_match_one_survive_sigterm_and_resume_as_one(tmp_path):
     folder = tmp_path / "two"
-    processes = launch(folder, *["--save-every-seconds 0.01"] * 2)  # slow enough to be caught midway
+    processes = launch(
+        folder, tmp_path / "cache", *["--save-every-seconds 0.01"] * 2
+    )  # slow enough to be caught midway
     while processes[1].poll() is None and not list(folder.glob("density/pictures/*.png")):
         time.sleep(0.01)
     processes[1].send_signal(signal.SIGTERM)
@@ -85,5 +88,5 @@ def test_two_processes_match_one_survive_sigterm_and_resume_as_one(tmp_path):
 
 
 def test_a_mistake_on_one_host_stops_all_with_its_message(tmp_path):
-    for _, errors, status in finish(launch(tmp_path, "", "--data nowhere")):
+    for _, errors, status in finish(launch(tmp_path / "run", tmp_path, "", "--data nowhere")):
         assert (status, "nowhere: no such file" in errors) == (2, True)

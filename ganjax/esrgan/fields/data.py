@@ -34,7 +34,7 @@ def open(
 
     Pairs, and files without named variables, are read by `pairs.open`.
     """
-    root, paths = Path(data).expanduser(), _files(data)
+    root, paths = files.local(data), _files(data)
     if not any(map(fields.is_netcdf, paths)):
         found = pairs.open(data, without, low=low, scale=scale)
         if (
@@ -66,7 +66,7 @@ def last_times(found: Sequence[Pair], share: float) -> Deal:
 
 
 def _files(data: PathLike) -> list[Path]:
-    root = Path(data).expanduser()
+    root = files.fetch(data)
     if root.is_dir():
         return files.search(root, (*fields.NETCDF, *images.SUFFIXES)).paths
     return [root] if root.exists() else []

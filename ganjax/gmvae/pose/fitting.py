@@ -14,7 +14,7 @@ from ganjax.gmvae.pose.preparation import CLASSES, Settings
 from ganjax.gmvae.pose.study import Study
 from ganjax.gmvae.sources import Examples
 from ganjax.gmvae.tasks import Judging
-from ganjax.io import tensors
+from ganjax.io import files, tensors
 from ganjax.training import Recipe, Splits, stages
 from ganjax.types import require
 from ganjax.weights.model import restore
@@ -64,7 +64,7 @@ def fit(recipe: Recipe, study: Study, folder: Path) -> Clusterer:
     recipe = dataclasses.replace(recipe, task=_Ready(windows), data="tracks", run=run)
     known = (*CLASSES, *config.parts(recipe))
     model = Clusterer.expect(
-        stages.run(recipe, folder, lambda path: restore(*tensors.read(Path(path)), known))
+        stages.run(recipe, folder, lambda path: restore(*tensors.read(files.locate(path)), known))
     )
     require(model.prior, "the stage `cluster` must have some steps")
     order = np.argsort(-model.params["prior"]["logits"], kind="stable")

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from ganjax.gmvae.pose import recordings, report, summary
 from ganjax.gmvae.pose.preparation import CLASSES, Preparation
 from ganjax.gmvae.pose.recordings import Recording
 from ganjax.gmvae.pose.study import Labelled, Study, label
-from ganjax.io import sheets, tensors
+from ganjax.io import files, sheets, tensors
 from ganjax.jobs import Job, Output, Report
 from ganjax.types import PathLike, UserError, listing, require
 from ganjax.weights import Model
@@ -54,7 +53,7 @@ def cluster_files(
         overwrite: lets the results replace those of other recordings, and files that ganjax did not write.
         settings: any of the recipe `gmvae`, such as `clusters` or `parts`. With a model, only `animals`.
     """
-    job, out = Job("cluster", overwrite=overwrite), Path(out).expanduser()
+    job, out = Job("cluster", overwrite=overwrite), files.fetch(out)
     found = recordings.find(inputs, fps, metadata, functools.partial(job.find, outside=out))
     model = None if model is None else Clusterer.expect(model)
     # The model may be the folder's own, which is then an input and stays as it is.
@@ -79,15 +78,15 @@ def cluster_files(
     for output in due:
         with job.outputs.write(output) as path:
             writers[output](path)
-    shutil.rmtree(out / _FIT, ignore_errors=True)
+    files.remove_folder(out / _FIT)
 
     redone = {output.path for output in due}
     for result in results:
         table, codes = _paths(out, result.recording.name)
         job.done(result.recording.path, table, earlier=not redone & {table, codes})
-    files = list(dict.fromkeys([out / MODEL, *(output.path for output in writers)]))
+    paths = list(dict.fromkeys([out / MODEL, *(output.path for output in writers)]))
     by_name = {result.recording.name: result for result in results}
-    return Outcome(**vars(job.report), model=model, results=by_name, files=files)
+    return Outcome(**vars(job.report), model=model, results=by_name, files=paths)
 
 
 def _check(job: Job, out: Path, found: list[Recording], metadata: PathLike | None, shared: list[str]) -> None:
@@ -97,7 +96,7 @@ def _check(job: Job, out: Path, found: list[Recording], metadata: PathLike | Non
     # Beside x.h5 there may be the tracker's x.csv, which is not read but is just as precious.
     beside = out.is_dir() and any(x.path.exists() and out.samefile(x.path.parent) for x in found)
     require(not beside, f"{out} holds the tracks, whose names the results take; choose another --out")
-    job.outputs.plan(outputs, [Path(metadata).expanduser()] if metadata else [], _earlier(out))
+    job.outputs.plan(outputs, [files.local(metadata)] if metadata else [], _earlier(out))
 
 
 def _fit(

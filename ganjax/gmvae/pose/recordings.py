@@ -49,8 +49,8 @@ def find(
     )
     if fps is not None:
         _check_rate(fps, "fps")
-    table = Path(metadata).expanduser() if metadata else None
-    paths = _files([Path(path).expanduser() for path in inputs], table, search)
+    table = files.fetch(metadata) if metadata else None
+    paths = _files([files.fetch(path) for path in inputs], table, search)
     found, subjects = [], dict[Path, str]()
     for path, name in zip(paths, names.distinct(paths), strict=True):
         found.append(Recording(path, name, fps or 0, animal=subjects.setdefault(names.source(path), name)))

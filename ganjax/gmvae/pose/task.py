@@ -19,6 +19,7 @@ from ganjax.gmvae.pose.preparation import Preparation, Settings
 from ganjax.gmvae.pose.study import Study
 from ganjax.gmvae.sources import Examples
 from ganjax.gmvae.tasks import Judging, labelled_like
+from ganjax.io import files
 from ganjax.training import Splits
 from ganjax.types import PathLike, listing, naming, require
 
@@ -90,7 +91,7 @@ def _find(
     if data == SIMULATED:
         mice = [recordings.Recording(Path(name := f"mouse_{i}"), name, 30, name) for i in range(4)]
         return {"train": parts.Listed.of("recording", mice, SIMULATED)}
-    root, by_path = Path(data).expanduser(), {r.path: r for r in recordings.find([data], fps, metadata)}
+    root, by_path = files.local(data), {r.path: r for r in recordings.find([data], fps, metadata)}
     found: dict[Split, Any] = (
         layout.of_folder(root, by_path, without) if root.is_dir() else {"train": by_path}
     )
