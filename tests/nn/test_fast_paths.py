@@ -21,7 +21,7 @@ from ganjax.backbones import inception
 from ganjax.distaug import attention
 from ganjax.distaug import fast as distaug
 from ganjax.distaug import networks as transformer
-from ganjax.esrgan.networks.fast import dense_block, fused, span
+from ganjax.esrgan.networks.fast import dense_block, fused
 from ganjax.esrgan.networks.generators import rrdb
 from ganjax.facevid.networks import fast as facevid
 from ganjax.facevid.networks import generator, motion
@@ -74,11 +74,10 @@ def wave(x, phase):
 
 CASES = [
     *(conv(convolution.winograd_3x3, (2, *size, 64), (3, 3, 64, 32)) for size in [(1, 1), (7, 5)]),
+    conv(convolution.winograd_3x3, (1, 5, 2, 48), (3, 3, 48, 48)),
     conv(convolution.winograd_3x3, (2, 4, 3, 4), (3, 3, 4, 6), upsample=3),
-    preferred(span.after_activation, (1, 5, 2, 4), (3, 3, 4, 3)),
     preferred(fourier.overlap_save, (2, 33, 70, 2), (17, 17, 2, 3)),
     preferred(fourier.overlap_save, (1, 3, 25, 1), (25, 25, 1, 2)),
-    preferred(convolution.winograd_in_training, (1, 5, 2, 64), (3, 3, 64, 32)),
     conv(convolution.direct, (2, 5, 6, 2), (5, 3, 2, 3), order=2),
     conv(convolution.subpixel, (2, 5, 3, 4), (3, 3, 4, 6), "gpu", upsample=2),
     *(conv(convolution.trimmed, (2, 7, 6, 2), (n, n, 2, 3), padding=0) for n in (3, 4)),

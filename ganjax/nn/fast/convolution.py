@@ -24,37 +24,37 @@ def suits_winograd(how: Compute) -> bool:
     return (how.platform, how.dtype) == ("cpu", "float32")
 
 
-def winograd_3x3(
-    how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions, in_inference: bool = True
-) -> jax.Array | None:
+def efficient_width(channels: int) -> int:
+    """How many outputs to pad a kernel to. On a CPU, the newest XLA takes longer over 48 than over 64."""
+    return channels + -channels % 32 if channels > 16 and jax.__version_info__ >= (0, 12) else channels
+
+
+def winograd_3x3(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
     """On a CPU, Winograd's algorithm in both passes. The last bits of a result depend on its row number."""
     if not (suits_winograd(how) and keeps_size(kernel, options) and kernel.shape[:2] == (3, 3)):
         return None
-    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype), in_inference)
+    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype))
 
 
-def winograd_in_training(
-    how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions
-) -> jax.Array | None:
-    """The same under differentiation only, so that in inference tiles equal the whole, bit for bit."""
-    return winograd_3x3(how, x, kernel, options, in_inference=False)
-
-
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _winograd(x: jax.Array, kernel: jax.Array, in_inference: bool) -> jax.Array:
-    wide_enough_to_gain = kernel.shape[2] * kernel.shape[3] >= 2048
-    return winograd.conv(x, kernel) if in_inference and wide_enough_to_gain else convolve(x, kernel)
+@jax.custom_vjp
+def _winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    inputs, outputs = kernel.shape[2:]
+    kernel = jnp.pad(kernel, [(0, 0)] * 3 + [(0, efficient_width(outputs) - outputs)])
+    if inputs * outputs < 2048:  # too narrow to gain
+        return convolve(x, kernel)[..., :outputs]
+    # Without the barrier, XLA would redo the activation before it for each mix of rows.
+    return winograd.conv(lax.optimization_barrier(x), kernel)[..., :outputs]
 
 
 _winograd.defvjp(
-    lambda x, kernel, _: (_winograd(x, kernel, True), (x, kernel)),
-    lambda _, saved, dy: (_winograd(dy, mirror(saved[1]), True), winograd.kernel_gradient(saved[0], dy)),
+    lambda x, kernel: (_winograd(x, kernel), (x, kernel)),
+    lambda saved, dy: (_winograd(dy, mirror(saved[1])), winograd.kernel_gradient(saved[0], dy)),
 )
 
 
 def conv_3x3(how: Compute, x: jax.Array, kernel: jax.Array) -> jax.Array:
     """A padded 3x3 convolution, for fast paths that are built of them."""
-    return _winograd(x, kernel, True) if suits_winograd(how) else convolve(x, kernel)
+    return _winograd(x, kernel) if suits_winograd(how) else convolve(x, kernel)
 
 
 def kernel_gradient_3x3(how: Compute, x: jax.Array, dy: jax.Array) -> jax.Array:

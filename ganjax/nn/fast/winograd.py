@@ -26,9 +26,17 @@ OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0],
 
 def conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """The zero-padded convolution of (batch, height, width, in) with (3, any odd width, in, out)."""
-    products = list(map(_along_rows, _mixed_input(x), _mix(KERNEL, list(kernel))))
-    y = jnp.stack(_mix(OUTPUT, products), 2)
-    return lax.collapse(y, 1, 3)[:, : x.shape[1]]
+    return unmix(products(x, kernel), x.shape[1])
+
+
+def products(x: jax.Array, kernel: jax.Array) -> list[jax.Array]:
+    """The six convolutions of mixed rows. They are linear, so those of several inputs may be added up."""
+    return list(map(_along_rows, _mixed_input(x), _mix(KERNEL, list(kernel))))
+
+
+def unmix(products: Sequence[jax.Array], height: int) -> jax.Array:
+    """The output's rows."""
+    return lax.collapse(jnp.stack(_mix(OUTPUT, products), 2), 1, 3)[:, :height]
 
 
 def conv_7x7(x: jax.Array, kernel: jax.Array) -> jax.Array:

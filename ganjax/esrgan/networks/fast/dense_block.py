@@ -10,14 +10,18 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from ganjax.kernels.plain import masked, mirror
 from ganjax.nn.compute import Compute
-from ganjax.nn.fast.convolution import conv_3x3, kernel_gradient_3x3
+from ganjax.nn.fast import winograd
+from ganjax.nn.fast.convolution import conv_3x3, kernel_gradient_3x3, suits_winograd
 from ganjax.nn.layers import leaky_relu
+from ganjax.nn.primitives import convolve
 from ganjax.types import Params
 
 Five = list[jax.Array]
+Sums = list[jax.Array]
 cat = partial(jnp.concatenate, axis=-1)
 
 
@@ -30,23 +34,36 @@ def regrouped(how: Compute, x: jax.Array, layers: list[Params], mask: jax.Array 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _block(how: Compute, x: jax.Array, kernels: Five, biases: Five, mask: jax.Array | None) -> jax.Array:
-    """On accelerators, features are convolved in three groups, each with the weights of all its consumers."""
-    if how.platform == "cpu":
-        return _forward(how, x, kernels, biases, mask)[0]
-    conv = partial(conv_3x3, how)
-    width, growth = x.shape[-1], len(biases[0])
+    """Features are convolved in three groups, each with the weights of all its consumers.
+
+    With Winograd's algorithm the sums are kept as its six products, and unmixed once they are whole.
+    """
+    width, growth, mixed = x.shape[-1], len(biases[0]), suits_winograd(how)
     middle = width + 2 * growth
 
-    def pair(sums: jax.Array, link: jax.Array) -> jax.Array:
-        first = masked(leaky_relu(sums[..., :growth]), mask)
-        second = masked(leaky_relu(sums[..., growth : 2 * growth] + conv(first, link)), mask)
-        return cat([first, second])
+    def plus(sums: Sums, features: jax.Array, kernel: jax.Array) -> Sums:
+        if mixed:  # without the barrier, XLA would redo the activation for each mix of rows
+            more = winograd.products(lax.optimization_barrier(features), kernel)
+        else:
+            more = [convolve(features, kernel)]
+        return [a + b for a, b in zip(sums, more, strict=True)] if sums else more
 
-    sums = conv(x, cat([k[:, :, :width] for k in kernels])) + cat(biases)
-    features = pair(sums, kernels[1][:, :, width:])
-    sums = sums[..., 2 * growth :] + conv(features, cat([k[:, :, width:middle] for k in kernels[2:]]))
-    features = pair(sums, kernels[3][:, :, middle:])
-    return sums[..., 2 * growth :] + conv(features, kernels[4][:, :, middle:])
+    def part(sums: Sums, start: int, stop: int | None = None) -> Sums:
+        return [terms[..., start:stop] for terms in sums]
+
+    def finish(sums: Sums, bias: jax.Array) -> jax.Array:
+        return (winograd.unmix(sums, x.shape[1]) if mixed else sums[0]) + bias
+
+    def pair(sums: Sums, link: jax.Array, biases: list[jax.Array]) -> jax.Array:
+        first = masked(leaky_relu(finish(part(sums, 0, growth), biases[0])), mask)
+        second = plus(part(sums, growth, 2 * growth), first, link)
+        return cat([first, masked(leaky_relu(finish(second, biases[1])), mask)])
+
+    sums = plus([], x, cat([k[:, :, :width] for k in kernels]))
+    features = pair(sums, kernels[1][:, :, width:], biases[:2])
+    sums = plus(part(sums, 2 * growth), features, cat([k[:, :, width:middle] for k in kernels[2:]]))
+    features = pair(sums, kernels[3][:, :, middle:], biases[2:4])
+    return finish(plus(part(sums, 2 * growth), features, kernels[4][:, :, middle:]), biases[4])
 
 
 def _forward(

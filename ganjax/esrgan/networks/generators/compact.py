@@ -13,7 +13,6 @@ from ganjax.esrgan.networks.generators.architecture import Architecture, Layout
 from ganjax.esrgan.networks.generators.initializers import HE, conv_params
 from ganjax.kernels.plain import masked
 from ganjax.nn.dispatch import replaceable
-from ganjax.nn.fast.convolution import winograd_in_training
 from ganjax.nn.layers import conv, leaky_relu, pixel_shuffle, scan
 from ganjax.types import Params, require_positive
 from ganjax.weights.pytorch import KeyMap, State, count
@@ -24,11 +23,11 @@ def compact(network: "Compact", params: Params, x: jax.Array, mask: jax.Array | 
     """The network, as a function of its parameters."""
 
     def layer(h: jax.Array, p: Params) -> jax.Array:
-        h = conv(h, p["kernel"], p["bias"], prefer=winograd_in_training)
+        h = conv(h, p["kernel"], p["bias"])
         return masked(leaky_relu(h, p["slope"]), mask)
 
     h = scan(jax.checkpoint(layer) if network.remat else layer, layer(x, params["first"]), params["body"])
-    residual = conv(h, **params["last"], prefer=winograd_in_training)
+    residual = conv(h, **params["last"])
     return pixel_shuffle(residual + x.repeat(network.scale**2, -1), network.scale)
 
 

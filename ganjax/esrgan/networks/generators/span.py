@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ganjax.esrgan.networks.fast.span import after_activation
 from ganjax.esrgan.networks.generators.architecture import Architecture, Layout
 from ganjax.esrgan.networks.generators.blocks import repeat, rgb_mean
 from ganjax.esrgan.networks.generators.upsamplers import shuffled_scale
@@ -32,7 +31,7 @@ class Block(nn.Module):
         """The output, and the first features. The authors' SiLU is in place, so those are taken after it."""
 
         def layer(name: str, h: jax.Array) -> jax.Array:
-            return masked(Conv(x.shape[-1], prefer=after_activation, name=name)(h), mask)
+            return masked(Conv(x.shape[-1], name=name)(h), mask)
 
         opening = nn.silu(layer("conv1", x))
         h = layer("conv3", nn.silu(layer("conv2", opening)))
@@ -74,7 +73,7 @@ class SPAN(Architecture):
         early, _ = Block(name="first_block")(shallow, mask)
         h = repeat(lambda h, _: Block(name="block")(h, mask)[0], BLOCKS - 2, early, name="middle")
         h, late = Block(name="last_block")(h, mask)
-        deep = Conv(self.width, prefer=after_activation, name="trunk")(h)
+        deep = Conv(self.width, name="trunk")(h)
         h = masked(Conv(self.width, 1, name="merge")(jnp.concatenate([shallow, deep, early, late], -1)), mask)
         last = Conv(channels * self.scale**2, kernel_init=outer, bias_init=_MID_GREY, name="last")
         return pixel_shuffle(last(h), self.scale)
