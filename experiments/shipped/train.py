@@ -95,9 +95,13 @@ def trainer(workdir: Path, data: Path, validation: Path) -> Callable[..., Upscal
     return train
 
 
-def packed(faithful: Upscaler, sharp: Upscaler) -> Upscaler:
-    """One model with both generators. The sharp one stops short, since the whole way adds grain to skin."""
-    return faithful.interpolate(sharp, 0.7).replace(extras={"psnr": faithful.params["generator"]}, splits=())
+def packed(faithful: Upscaler, sharp: Upscaler, data: Path) -> Upscaler:
+    """One model with both generators, calibrated for 8-bit integers on damaged training pictures."""
+    model = sharp.replace(extras={"psnr": faithful.params["generator"]}, splits=())
+    pairs = damage.Pairs(np.load(data, mmap_mode="r"), model.scale, 48 * model.scale, clean_share=0.5)
+    seeds = np.arange(400)
+    lows = pairs.read(np.random.default_rng(0).integers(len(pairs), size=len(seeds)), seeds)["low"]
+    return ganjax.esrgan.calibrate(model, lows, batches=8)
 
 
 def main(workdir: Path, start: str, photos: list[Path], validation: Path) -> None:

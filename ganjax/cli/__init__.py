@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     if argv is None:
         _set_up_process()
-        if name == "train" and platform.libc_ver()[0] == "glibc":
+        if name in ("train", "upscale") and platform.libc_ver()[0] == "glibc":
             keep_freed_memory()
     try:
         require(name in COMMANDS, f"there is no command {name}\n{USAGE}")

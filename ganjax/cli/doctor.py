@@ -31,6 +31,7 @@ def doctor() -> None:
         "fused kernels": f"off, so XLA runs: {obstacle}" if obstacle else "on",
         "CUDA graphs": "on" if how.platform == "gpu" else "off",
         "Winograd": "on" if how.platform == "cpu" else "off",
+        "8-bit upscaling": "on, for calibrated models" if how.int8 else "off",
         "compilation cache": jax.config.values["jax_compilation_cache_dir"] or "off",
     }
     for name, fact in facts.items():

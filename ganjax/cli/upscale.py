@@ -16,6 +16,7 @@ def upscale(
     alpha: float | None = None,
     scale: int | None = None,
     tile: int | None = None,
+    precision: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto",
     kind: Annotated[Literal["photo", "field"] | None, tyro.conf.arg(name="as")] = None,
     variables: tuple[str, ...] | None = None,
     non_negative: tuple[str, ...] = (),
@@ -40,6 +41,8 @@ def upscale(
         alpha: For a model with both generators: 0 is the faithful one, 1 the sharp one (the default).
         scale: 2 or 4 for the shipped model; or that of bicubic, or of a checkpoint that could be x2 or x3.
         tile: The largest side that the network sees at once. By default it fits the device's memory.
+        precision: The network's arithmetic. By default, the fastest that is known to be sound. On a CPU, int8
+            calibrates any convolutional model on the inputs, and says how far it is from float32.
         kind: Whether pictures are photos or fields of measurements. By default their type and range tell.
         variables: Those of a NetCDF or GeoTIFF file to upscale. By default the model's own, or else all.
         non_negative: Those of them that must not fall below zero, if the model does not see to that.

@@ -22,4 +22,5 @@ from .networks.generators import OmniSR as OmniSR
 from .networks.generators import RealPLKSR as RealPLKSR
 from .networks.generators import SwinIR as SwinIR
 from .task import SuperResolution as SuperResolution
+from .upscaling import calibrate as calibrate
 from .upscaling import upscale as upscale

@@ -1,23 +1,29 @@
 """Upscaling files and folders: which inputs there are, and what each one's result is called."""
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from ganjax import jobs
 from ganjax.esrgan import picture_files, upscaling, video_files
 from ganjax.esrgan.fields import upscaling as field_files
+from ganjax.esrgan.model import Upscaler
 from ganjax.esrgan.options import Options
 from ganjax.io import fields, files, images, video
+from ganjax.io.images import Picture
 from ganjax.jobs import Job, Output, Report
-from ganjax.types import PathLike, require
+from ganjax.nn import compute
+from ganjax.types import PathLike, UserError, require
 from ganjax.weights import Model
 
 _SUFFIXES = (*images.SUFFIXES, *video.SUFFIXES, *fields.NETCDF)
+CALIBRATION_PICTURES = 12
 
 
 def upscale_files(
@@ -41,10 +47,13 @@ def upscale_files(
     """
     model = Model.expect(model)
     how, upscaler = Options(**options), upscaling.prepare(model, alpha)
+    at_precision = compute.at(how.precision)
     job = Job("upscale", overwrite=overwrite)
     settings = jobs.digest(model.checksum, alpha, dataclasses.replace(how, format=None, suffix=""))
     outputs = _outputs(job, jobs.paths(inputs), files.local(out), how, settings)
     due = job.plan(outputs)
+    if how.precision == "int8" and due:  # on all the inputs, so that a resumed job gives the same results
+        upscaler = upscaling.calibrate(upscaler, _some_pictures(upscaler, list(outputs), how), kind=how.kind)
 
     streamed = {x: field_files.upscale for x in due if field_files.takes(x, due[x].path.suffix.lower(), how)}
     streamed |= dict.fromkeys(filter(video.is_video, due), video_files.upscale)
@@ -52,10 +61,31 @@ def upscale_files(
         picture_files.upscale(job, upscaler, {x: due[x] for x in due if x not in streamed}, how),
         (job.attempt(x, upscale, job, upscaler, x, due[x], how) for x, upscale in streamed.items()),
     )
-    with tqdm(total=len(outputs), unit="file", delay=1, disable=len(outputs) == 1) as bar:
+    with at_precision, tqdm(total=len(outputs), unit="file", delay=1, disable=len(outputs) == 1) as bar:
         for _ in steps:
             bar.update(len(job.report.written) + len(job.report.failed) - bar.n)
     return job.report.ordered(outputs)
+
+
+def _some_pictures(model: Upscaler, sources: list[Path], how: Options) -> Iterator[Picture]:
+    """A few pictures and frames, from all over the job."""
+    chosen = _spread(len(sources), CALIBRATION_PICTURES)
+    for source in (sources[i] for i in chosen):
+        with contextlib.suppress(UserError):  # it is reported in its turn
+            if video.is_video(source):
+                with video.open(source) as clip:
+                    index = clip.index()
+                    frames = clip.pick(index, _spread(len(index), CALIBRATION_PICTURES // len(chosen)))
+                pictures = [images.from_array(frame) for frame in frames]
+            else:
+                pictures = images.read_pages(source)[:1]
+            upscaling.check(model, *pictures, kind=how.kind)
+            yield from pictures
+
+
+def _spread(count: int, most: int) -> list[int]:
+    """The middles of equal parts."""
+    return np.unique((np.arange(most) + 0.5) * count // most).astype(int).tolist()
 
 
 def _outputs(job: Job, inputs: Sequence[Path], out: Path, how: Options, settings: str) -> dict[Path, Output]:

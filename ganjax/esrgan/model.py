@@ -11,8 +11,8 @@ import numpy as np
 
 from ganjax.esrgan.fields.network import FieldNetwork, Quantity
 from ganjax.esrgan.networks.generators import ARCHITECTURES, Architecture, Bicubic, Lanczos, architecture_of
-from ganjax.nn import compute, pixels
-from ganjax.types import Params, require
+from ganjax.nn import compute, int8, pixels
+from ganjax.types import Params, PyTree, require
 from ganjax.weights import Model, check_match, interpolate
 
 
@@ -46,7 +46,10 @@ def to_unit(x: jax.Array, scaling: Scaling | None) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Upscaler(Model):
-    """The weights are `params["generator"]`. A GAN stage keeps its starting ones as `extras["psnr"]`."""
+    """The weights are `params["generator"]`. A GAN stage keeps its starting ones as `extras["psnr"]`.
+
+    A model that is calibrated for 8-bit integers has the range of each feature as `extras["ranges"]`.
+    """
 
     kind: ClassVar[str] = "esrgan"
     generator: nn.Module
@@ -78,6 +81,15 @@ class Upscaler(Model):
         with compute.using(compute.default(precise_data=bool(self.scaling) or batch.dtype == np.uint16)):
             return _forward(self.generator, self.scaling, self.on_device.get("generator", {}), batch)
 
+    @functools.cached_property
+    def integer_layers(self) -> PyTree:
+        """The convolutions in 8-bit integers, on the device. None unless the model is calibrated."""
+        if "ranges" not in self.extras:
+            return None
+        example = np.zeros((1, 16, 16, self.channels), np.float32)
+        kernels = _kernels(self.generator, self.on_device["generator"], example)
+        return jax.device_put(int8.quantise(jax.device_get(kernels), self.extras["ranges"]))
+
     def blend(self, alpha: float | jax.Array) -> Self:
         """Network interpolation (Wang et al., 2018): `(1 - alpha) * psnr + alpha * gan`, weight by weight.
 
@@ -96,7 +108,8 @@ class Upscaler(Model):
         if not isinstance(alpha, jax.core.Tracer):
             require(0 <= alpha <= 1, f"alpha must be from 0 to 1, not {alpha}")
         return self.replace(
-            params={"generator": interpolate(self.extras["psnr"], self.params["generator"], alpha)}
+            params={"generator": interpolate(self.extras["psnr"], self.params["generator"], alpha)},
+            extras={name: value for name, value in self.extras.items() if name == "ranges"},
         )
 
     def shapes(self) -> Params:
@@ -125,6 +138,11 @@ CLASSES = (Upscaler, Scaling, FieldNetwork, Quantity, Bicubic, Lanczos, *ARCHITE
 def bicubic_model(scale: int = 4, *, lanczos: bool = False) -> Upscaler:
     """The model called `bicubic`, or the one called `lanczos`."""
     return Upscaler(generator=(Lanczos if lanczos else Bicubic)(scale))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _kernels(generator: nn.Module, variables: Params, x: jax.Array) -> PyTree:
+    return int8.kernels(generator.apply, variables, x)
 
 
 @functools.partial(compute.jit, static_argnums=(0, 1))

@@ -11,6 +11,7 @@ from ganjax.esrgan import upscaling
 from ganjax.esrgan.model import Upscaler
 from ganjax.io import images, video
 from ganjax.io.images import Picture
+from ganjax.nn.compute import InferencePrecision
 from ganjax.nn.resize import fill_holes
 from ganjax.types import require, require_positive
 
@@ -22,6 +23,8 @@ GROUP_BYTES = 128 << 20
 class Options:
     tile: int | None = None
     """The largest side that the network sees at once."""
+    precision: InferencePrecision = "auto"
+    """The network's arithmetic. With "int8", a model that needs it is first calibrated on the inputs."""
     kind: upscaling.Kind | None = None
     """Whether the pictures are photos or fields of measurements. None judges each."""
     variables: Sequence[str] | None = None

@@ -1,14 +1,16 @@
-"""Cutting pictures into pieces, and packing pieces onto canvases of one shape.
+"""Cutting pictures into pieces, and packing pieces onto canvases of a few shapes.
 
 A piece carries a halo of its neighbours' pixels on each side where it was cut, and none at the picture's
 own edge. Pieces on a canvas are a pixel apart, which is all that 3x3 convolutions need if it stays zero.
 """
 
 import bisect
+import collections
 import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 Shape = tuple[int, int]
 GAP = 1
@@ -51,6 +53,18 @@ Placement = tuple[Piece, int, int]
 """A piece, and the row and column of its corner on the canvas."""
 
 
+class Overhead(NamedTuple):
+    """What canvases cost a device, counted in pixels."""
+
+    call: float
+    compilation: float
+    step: int
+    """Their sides are rounded up to a multiple of this."""
+
+
+ON_CPU, ON_ACCELERATOR = Overhead(2e3, 2e4, 16), Overhead(2e5, 2e7, 32)
+
+
 def cut(picture: int, shape: Shape, tile: int, halo: int) -> list[Piece]:
     """The fewest pieces of at most `tile` pixels a side, halos included, all about the same size."""
 
@@ -60,6 +74,49 @@ def cut(picture: int, shape: Shape, tile: int, halo: int) -> list[Piece]:
         return (Span(a, b, length, halo) for a, b in itertools.pairwise([0, *inner, length]))
 
     return [Piece(picture, *pair) for pair in itertools.product(spans(shape[0]), spans(shape[1]))]
+
+
+def plan(
+    pieces: list[Piece], side: int, known: list[Shape], overhead: Overhead, *, recut: bool
+) -> list[tuple[Shape, list[Placement]]]:
+    """Canvases for the pieces: packed, or one each if that is cheaper, as it is for the frames of a video.
+
+    Args:
+        pieces: none larger than a canvas.
+        side: the largest canvas's.
+        known: the shapes that are compiled already. New ones are added.
+        overhead: the device's.
+        recut: as for `pack`.
+    """
+
+    def cost(sheets: list[list[Placement]]) -> float:
+        shapes = _shapes(sheets, side, compiled := list(known), overhead)
+        return (
+            sum(map(math.prod, shapes)) + overhead.call * len(shapes) + overhead.compilation * len(compiled)
+        )
+
+    sheets = min(pack(pieces, (side, side), recut=recut), [[(piece, 0, 0)] for piece in pieces], key=cost)
+    return list(zip(_shapes(sheets, side, known, overhead), sheets, strict=True))
+
+
+def _shapes(sheets: list[list[Placement]], side: int, known: list[Shape], overhead: Overhead) -> list[Shape]:
+    """A canvas for each. A snug one must save more pixels than its compilation is worth."""
+
+    def snug(sheet: list[Placement]) -> Shape:
+        height, width = (min(length + -length % overhead.step, side) for length in extent(sheet))
+        return height, width
+
+    wanted = list(map(snug, sheets))
+    uses, chosen = collections.Counter(wanted), {}
+    for shape in sorted(uses, key=math.prod, reverse=True):
+        fitting = [other for other in known if shape[0] <= other[0] <= side and shape[1] <= other[1] <= side]
+        roomy = min([*fitting, (side, side)], key=math.prod)
+        # Each new shape is charged twice as much as the last, so that their number stays small.
+        charge = overhead.compilation * 2 ** len(known) if known else 0
+        chosen[shape] = shape if uses[shape] * (math.prod(roomy) - math.prod(shape)) > charge else roomy
+        if chosen[shape] not in known:
+            known.append(chosen[shape])
+    return [chosen[shape] for shape in wanted]
 
 
 def pack(pieces: Iterable[Piece], canvas: Shape, *, recut: bool) -> list[list[Placement]]:

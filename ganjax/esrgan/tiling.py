@@ -22,8 +22,8 @@ from tqdm.auto import tqdm
 from ganjax.esrgan import blending, packing
 from ganjax.esrgan.model import Scaling, Upscaler
 from ganjax.esrgan.packing import Shape
-from ganjax.nn import compute, pixels
-from ganjax.types import Params, memory_advice, require
+from ganjax.nn import compute, int8, pixels
+from ganjax.types import Params, PyTree, memory_advice, require
 
 OVERLAP = 80
 """The most pixels that blended tiles share. Small ones share a fifth of their side."""
@@ -75,8 +75,15 @@ def default_tile(model: Upscaler) -> int:
     """The largest side whose activations fit in 2 GB on a CPU, or else in a third of the device's memory."""
     side = math.sqrt(_pixels_that_fit(model))
     if (halo := model.architecture.halo) is not None:  # beyond this, caches cost more than halos save
-        side = min(side, max(512, 28 * halo) if compute.current().platform == "cpu" else max(2048, 48 * halo))
+        least = 1024 if _integers(model) else 512
+        side = min(
+            side, max(least, 28 * halo) if compute.current().platform == "cpu" else max(2048, 48 * halo)
+        )
     return max(int(side) // 32 * 32, 128)
+
+
+def _integers(model: Upscaler) -> PyTree:
+    return model.integer_layers if compute.current().int8 else None
 
 
 def _pixels_that_fit(model: Upscaler) -> float:
@@ -114,6 +121,7 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
     architecture, cell = model.architecture, model.architecture.size_multiple
     zoom, masked = cell * model.scale, architecture.maskable and architecture.halo is not None
     canvases = list(_packed(model, planes, tile, to_bytes) if masked else _gridded(model, planes, tile))
+    weights = model.on_device.get("generator", {}), _integers(model)
 
     def launch(shape: Shape, tiles: list[_Tile]) -> tuple[jax.Array, jax.Array | None]:
         x = np.zeros((1, shape[0] * cell, shape[1] * cell, model.channels), np.float32)
@@ -122,7 +130,7 @@ def run(model: Upscaler, planes: Sequence[Plane], tile: int | None, *, to_bytes:
             values = plane.scaling.to_unit(plane.source[*(_slice(r.start, len(r), cell) for r in read)])
             rows, columns = (_slice(at, len(r), cell) for at, r in zip(corner, read, strict=True))
             x[:, rows, columns], mask[:, rows, columns] = architecture.pad(values[None]), True
-        return _forward(model.generator, to_bytes, model.on_device.get("generator", {}), x, *[mask] * masked)
+        return _forward(model.generator, to_bytes, weights, x, *[mask] * masked)
 
     def collect(tiles: list[_Tile], output: np.ndarray) -> None:
         for plane, read, kept, corner, bands in tiles:
@@ -148,9 +156,13 @@ def _packed(model: Upscaler, planes: Sequence[Plane], tile: int | None, to_bytes
     halo = math.ceil((architecture.halo or 0) / cell)
     side = max((tile or default_tile(model)) // cell, 2 * halo + 16)
     pieces = [p for i, plane in enumerate(planes) for p in packing.cut(i, _cells(model, plane), side, halo)]
-    sheets = packing.pack(pieces, (side, side), recut=architecture.halo == architecture.receptive_radius)
-    known = _compiled[model.generator, compute.current(), to_bytes]
-    shapes = _canvas_shapes(list(map(packing.extent, sheets)), side, known)
+    canvases = packing.plan(
+        pieces,
+        side,
+        _compiled[model.generator, compute.current(), to_bytes, bool(_integers(model))],
+        packing.ON_CPU if compute.current().platform == "cpu" else packing.ON_ACCELERATOR,
+        recut=architecture.halo == architecture.receptive_radius,
+    )
 
     def placed(piece: packing.Piece, top: int, left: int) -> _Tile:
         rows, columns = (
@@ -160,7 +172,7 @@ def _packed(model: Upscaler, planes: Sequence[Plane], tile: int | None, to_bytes
             planes[piece.picture], (piece.rows.read, piece.columns.read), (rows, columns), (top, left)
         )
 
-    return ((shapes[packing.extent(sheet)], list(itertools.starmap(placed, sheet))) for sheet in sheets)
+    return ((shape, list(itertools.starmap(placed, sheet))) for shape, sheet in canvases)
 
 
 def _gridded(model: Upscaler, planes: Sequence[Plane], tile: int | None) -> Iterator[_Canvas]:
@@ -185,24 +197,6 @@ def _gridded(model: Upscaler, planes: Sequence[Plane], tile: int | None) -> Iter
             yield (len(rows.read), len(columns.read)), tiles
 
 
-def _canvas_shapes(extents: list[Shape], side: int, known: list[Shape]) -> dict[Shape, Shape]:
-    """A canvas for each extent. A snug one must save more pixels than its compilation is worth."""
-
-    def snug(extent: Shape) -> Shape:
-        return min(extent[0] + -extent[0] % 32, side), min(extent[1] + -extent[1] % 32, side)
-
-    uses, chosen = collections.Counter(map(snug, extents)), {}
-    for shape in sorted(uses, key=math.prod, reverse=True):
-        fitting = [other for other in known if shape[0] <= other[0] <= side and shape[1] <= other[1] <= side]
-        roomy = min([*fitting, (side, side)], key=math.prod)
-        # Each new shape is charged twice as much as the last, so that their number stays small.
-        charge = (2e4 if compute.current().platform == "cpu" else 2e7) * 2 ** len(known) if known else 0
-        chosen[shape] = shape if uses[shape] * (math.prod(roomy) - math.prod(shape)) > charge else roomy
-        if chosen[shape] not in known:
-            known.append(chosen[shape])
-    return {extent: chosen[snug(extent)] for extent in extents}
-
-
 def _cells(model: Upscaler, plane: Plane) -> Shape:
     least, cell = model.architecture.min_size, model.architecture.size_multiple
     height, width = (math.ceil(max(side, least) / cell) for side in plane.source.shape[:2])
@@ -215,9 +209,11 @@ def _slice(start: int, length: int, unit: int) -> slice:
 
 @functools.partial(compute.jit, static_argnums=(0, 1))
 def _forward(
-    generator: nn.Module, to_bytes: bool, variables: Params, *inputs: jax.Array
+    generator: nn.Module, to_bytes: bool, weights: tuple[Params, PyTree], *inputs: jax.Array
 ) -> tuple[jax.Array, jax.Array | None]:
     """The output, and in float16 whether it overflowed, which bytes would hide."""
-    y: Any = generator.apply(variables, *inputs)
+    variables, integers = weights
+    network = functools.partial(int8.apply, generator.apply, integers) if integers else generator.apply
+    y: Any = network(variables, *inputs)
     overflowed = ~jnp.isfinite(y).all() if compute.current().dtype == "float16" else None
     return pixels.to_bytes(y) if to_bytes else y, overflowed

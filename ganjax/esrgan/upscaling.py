@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
 import numpy as np
 from PIL import Image
 
-from ganjax.esrgan import tiling
+from ganjax.esrgan import quantisation, tiling
 from ganjax.esrgan.fields import cells, limits
 from ganjax.esrgan.fields.network import FieldNetwork
 from ganjax.esrgan.model import Scaling, Upscaler, brightening
@@ -17,6 +17,7 @@ from ganjax.esrgan.tiling import Plane
 from ganjax.io import images
 from ganjax.io.images import Picture
 from ganjax.nn import compute
+from ganjax.nn.compute import InferencePrecision
 from ganjax.nn.resize import fill_holes
 from ganjax.types import PathLike, require
 from ganjax.weights import Model
@@ -37,6 +38,7 @@ def upscale(
     alpha: float | None = None,
     tile: int | None = None,
     kind: Kind | None = None,
+    precision: InferencePrecision = "auto",
 ) -> np.ndarray:
     """Enlarges a (height, width) or (height, width, channels) array.
 
@@ -47,9 +49,13 @@ def upscale(
         alpha: for a model with both generators, 0 is the PSNR one and 1 the GAN one.
         tile: the largest side that the network sees at once, overlap included. None fits it to the device.
         kind: whether it is a "photo" or a "field" of measurements. None judges by its type and range.
+        precision: the network's arithmetic. "int8" first calibrates the model on the array, if it needs that.
     """
     picture = images.from_array(image, alpha=kind != "field")
-    (large,) = upscale_pictures(upscaler := prepare(model, alpha), [picture], tile, kind)
+    upscaler = prepare(model, alpha)
+    with compute.at(precision):
+        upscaler = calibrate(upscaler, [picture], kind=kind) if precision == "int8" else upscaler
+        (large,) = upscale_pictures(upscaler, [picture], tile, kind)
     limits.warn_outside(upscaler, [picture.pixels], "the array")
     return large.pixels[..., 0] if np.ndim(image) == 2 and large.pixels.shape[-1] == 1 else large.pixels
 
@@ -58,6 +64,32 @@ def prepare(model: Model | PathLike, alpha: float | None = None) -> Upscaler:
     """The model to upscale with, blended if `alpha` is given."""
     upscaler = Upscaler.expect(model)
     return upscaler if alpha is None else upscaler.blend(alpha)
+
+
+def calibrate(
+    model: Model | PathLike,
+    pictures: Iterable[np.ndarray | Picture],
+    *,
+    kind: Kind | None = None,
+    batches: int = 4,
+) -> Upscaler:
+    """Calibrates a convolutional model for 8-bit integers, and logs how far those are from float32.
+
+    The result upscales 8-bit pictures in integers on CPUs where that is faster, as the shipped models do.
+
+    Args:
+        pictures: some like those that it will enlarge. Features beyond what they cause are clipped.
+        kind: as for `upscale`.
+        batches: how many batches of four squares, of 48 pixels a side, it learns from.
+
+    Returns:
+        The same weights, with the range of each feature. A model that has those already is unchanged.
+    """
+    upscaler = Upscaler.expect(model)
+    wrapped = (x if isinstance(x, Picture) else images.from_array(x, alpha=kind != "field") for x in pictures)
+    require(not isinstance(upscaler.generator, Bicubic), f"int8 is for networks, not {upscaler.summary}")
+    planes = (plane for picture in wrapped for plane in _Job(upscaler, picture, kind).planes)
+    return quantisation.calibrated(upscaler, planes, batches)
 
 
 def check(model: Upscaler, *pages: Picture, kind: Kind | None = None) -> None:

@@ -8,14 +8,17 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ganjax.kernels import selection
+from ganjax.types import require
 
 Precision = Literal["auto", "bfloat16", "float32"]
+InferencePrecision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 Dtype = Literal["bfloat16", "float16", "float32"]
 
 AMPERE = 8.0
@@ -41,6 +44,7 @@ class Compute:
         kernels: whether the fused kernels are among the fast paths, provided that they pass their self-check.
         fast_paths: whether any fast path may replace a plain definition.
         capability: the compute capability of an NVIDIA GPU, and None on any other device.
+        int8: whether upscalers that are calibrated for it convolve in 8-bit integers.
     """
 
     platform: str
@@ -48,10 +52,15 @@ class Compute:
     kernels: bool = False
     fast_paths: bool = True
     capability: float | None = None
+    int8: bool = False
 
     @classmethod
     def choose(
-        cls, precision: Precision = "auto", *, precise_data: bool = False, allow_float16: bool = False
+        cls,
+        precision: InferencePrecision = "auto",
+        *,
+        precise_data: bool = False,
+        allow_float16: bool = False,
     ) -> "Compute":
         """The fastest sound choice here: bfloat16 on accelerators, unless the data has more than 8 bits.
 
@@ -60,8 +69,13 @@ class Compute:
         """
         platform, fast = jax.default_backend(), _chosen.value is None or _chosen.value.fast_paths
         capability = selection.capability()
+        known = get_args(InferencePrecision)
+        require(precision in known, f"precision must be one of {', '.join(known)}, not {precision!r}")
         dtype: Dtype
-        if precision != "auto":
+        if precision == "int8":
+            require(platform == "cpu", "int8 is for CPUs, and this machine has an accelerator")
+            dtype = "float32"
+        elif precision != "auto":
             dtype = precision
         elif platform == "cpu" or precise_data or not fast:
             dtype = "float32"
@@ -70,7 +84,13 @@ class Compute:
         else:
             dtype = "float16" if allow_float16 else "float32"
         kernels = fast and dtype == "bfloat16" and selection.obstacle() is None
-        return cls(platform, dtype, kernels, fast, capability)
+        gains = precision == "auto" and platform == "cpu" and fast and not precise_data and _has_vnni()
+        return cls(platform, dtype, kernels, fast, capability, int8=precision == "int8" or gains)
+
+
+def _has_vnni() -> bool:
+    """Whether this CPU has the instructions with which XLA's 8-bit convolution is known to beat float32."""
+    return np._core._multiarray_umath.__cpu_features__.get("AVX512VNNI", False)  # type: ignore[attr-defined]
 
 
 _chosen = jax.make_user_context(None)
@@ -86,6 +106,11 @@ def using(compute: Compute) -> Iterator[None]:
     """Makes the networks called in this block, on this thread, compute as given."""
     with _chosen(compute):
         yield
+
+
+def at(precision: InferencePrecision) -> contextlib.AbstractContextManager[None]:
+    """`using` that precision. With "auto", each network goes on choosing for its own data."""
+    return contextlib.nullcontext() if precision == "auto" else using(Compute.choose(precision))
 
 
 def reference() -> contextlib.AbstractContextManager[None]:

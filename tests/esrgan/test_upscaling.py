@@ -67,8 +67,16 @@ def test_packing_covers_every_pixel_once_and_keeps_pieces_apart(shapes, recut):
 def test_tiles_leave_no_seams_on_a_halftone(shipped):
     dots = np.uint8(255 * (np.indices((150, 131)).sum(0) % 5 < 2))[..., None] & photo(150, 131)
     whole = np.round(np.clip(shipped(dots[None])[0], 0, 1) * 255)
-    np.testing.assert_array_equal(upscale(shipped, dots, tile=96), upscale(shipped, dots))
-    np.testing.assert_allclose(upscale(shipped, dots), whole, atol=1)
+    np.testing.assert_allclose(upscale(shipped, dots, tile=96, precision="float32"), whole, atol=1)
+    with compute.at("int8"):
+        np.testing.assert_array_equal(upscale(shipped, dots, tile=96), upscale(shipped, dots))
+
+
+@pytest.mark.parametrize("shapes", [[(480, 640)] * 8, [(1536, 2048)], [(1080, 1920)], [(720, 1280)] * 2])
+def test_frames_and_large_photos_waste_few_pixels(shapes):
+    pieces = [piece for i, shape in enumerate(shapes) for piece in packing.cut(i, shape, 800, 18)]
+    canvases = packing.plan(pieces, 800, [], packing.ON_CPU, recut=True)
+    assert sum(np.prod(shape) for shape, _ in canvases) < 1.11 * np.prod(shapes, 1).sum()
 
 
 @pytest.mark.parametrize("generator", [Compact(3, 8, 3), RRDB(2, 8, 4, 1), RRDB(2, 8, 4, 1, unshuffle=2)])
@@ -145,7 +153,7 @@ def test_hidden_colours_make_no_fringe(shipped, dtype):
 def test_sixteen_bits_keep_their_range_however_dark(shipped, gain):
     large = upscale(shipped, photo().astype(np.uint16) * gain)
     assert large.dtype == np.uint16
-    assert np.abs(large / gain - upscale(shipped, photo())).mean() < 0.5
+    assert np.abs(large / gain - upscale(shipped, photo(), precision="float32")).mean() < 0.5
     assert gain == 1 or len(np.unique(large)) > 1000
 
 
