@@ -5,14 +5,30 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 
+import flax.linen as nn
+import jax
 import numpy as np
 from PIL import Image
 
+import ganjax
 from ganjax.data import pictures
 from ganjax.gmvae.pose.simulation import simulate
 from ganjax.io import video
 
 PHOTOS = ("coffee.png", "astronaut.png", "chelsea.png", "rocket.jpg")
+
+
+def random_upscaler(generator: nn.Module) -> "ganjax.esrgan.Upscaler":
+    shapes, rng = ganjax.esrgan.Upscaler(generator=generator).shapes(), np.random.default_rng(0)
+    params = jax.tree.map(lambda leaf: 0.02 * rng.standard_normal(leaf.shape, np.float32), shapes)
+    return ganjax.esrgan.Upscaler(generator=generator, params={"generator": params})
+
+
+def export(model: "ganjax.esrgan.Upscaler", folder: Path) -> Path:
+    """Writes the files that runtimes.py reads."""
+    ganjax.esrgan.save_for_pytorch(model, folder / "model.safetensors", "basicsr")
+    ganjax.esrgan.save_onnx(model, folder / "model.onnx")
+    return folder
 
 
 def tiled(name: str, height: int, width: int) -> np.ndarray:

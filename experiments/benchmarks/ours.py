@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from inputs import random_upscaler
 from timing import Work, measure, wait_for_turn
 
 import ganjax
@@ -23,11 +24,8 @@ def run(work: Work) -> dict[str, float]:
 
 
 def _inference(work: Work) -> dict[str, float]:
-    generator = ganjax.esrgan.RRDB() if work.network == "rrdb" else ganjax.esrgan.Compact()
-    blank, rng = ganjax.esrgan.Upscaler(generator=generator), np.random.default_rng(0)
-    params = jax.tree.map(lambda leaf: rng.normal(0, 0.02, leaf.shape).astype(np.float32), blank.shapes())
-    model = ganjax.esrgan.Upscaler(generator=generator, params={"generator": params})
-    x = jax.device_put(rng.random((work.batch, work.height, work.width, 3), np.float32))
+    model = random_upscaler(ganjax.esrgan.RRDB() if work.network == "rrdb" else ganjax.esrgan.Compact())
+    x = jax.device_put(np.random.default_rng(0).random((work.batch, work.height, work.width, 3), np.float32))
     return measure(lambda: model(x), jax.block_until_ready, GPU)
 
 

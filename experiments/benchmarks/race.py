@@ -13,8 +13,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Collection, Sequence
 
-CONTENDERS = ("shipped", "tuned", "ganjax", "xla")
-
 
 def race(entries: list[tuple[str, str]]) -> dict[tuple[str, str], dict[str, float]]:
     """Starts these (work, contender) pairs together, and times them in turn."""
@@ -43,12 +41,13 @@ def main(
     contend: Callable[[str, str], dict[str, float]],
     work: Sequence[str],
     skip: Collection[tuple[str, str]] = (),
+    contenders: Sequence[str] = ("shipped", "tuned", "ganjax"),
 ) -> None:
     """Prints a table of `contend(work, contender)`, which calls `timing.measure`."""
     parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", nargs="*", default=work, help=f"by default {', '.join(work)}")
     parser.add_argument("--jobs", type=int, default=1, help="how many contenders set up at once")
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS[:3])
+    parser.add_argument("--contenders", nargs="+", choices=(*contenders, "xla"), default=contenders)
     parser.add_argument("--contend", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.contend:
@@ -58,9 +57,11 @@ def main(
     results = {}
     for i in range(0, len(entries), args.jobs):
         results |= race(entries[i : i + args.jobs])
-    print(f"{'work':14}{'contender':10}{'ms':>10}{'x ganjax':>10}{'first call s':>14}{'peak GB':>9}")
+    wide = max(map(len, (*args.work, "work"))) + 2
+    print(f"{'work':{wide}}{'contender':22}{'ms':>10}{'x ganjax':>10}{'first call s':>14}{'peak GB':>9}")
     for (name, contender), result in results.items():
         ratio = result["ms"] / results.get((name, "ganjax"), {}).get("ms", float("nan"))
         peak = f"{result['peak_gb']:9.1f}" if "peak_gb" in result else ""
-        print(f"{name:14}{contender:10}{result['ms']:10.2f}{ratio:10.2f}{result['first_call_s']:14.1f}{peak}")
+        figures = f"{result['ms']:10.2f}{ratio:10.2f}{result['first_call_s']:14.1f}{peak}"
+        print(f"{name:{wide}}{contender:22}{figures}")
     sys.exit(len(results) < len(entries))
