@@ -27,10 +27,11 @@ def main(source: Path, folder: Path, steps: int | None) -> None:
     model = ganjax.fit(ganjax.recipe("esrgan-fields", data=january, steps=steps), folder / "run")
     print(f"training: {time.process_time() - start:.0f} CPU seconds")
 
-    bicubic, ours = ganjax.compare(["bicubic", folder / "run"], [july], out=folder / "report")
+    model.replace(extras={}).save(network := folder / "without_analogs.safetensors")
+    bicubic, plain, ours = ganjax.compare(["bicubic", network, folder / "run"], [july], out=folder / "report")
     for name in ("rmse", "bias", "spectrum_distance", "spectrum_excess"):
-        print(name, bicubic[name], ours[name])
-    print("RMSE over bicubic's:", np.divide(ours["rmse"], bicubic["rmse"]))
+        print(name, bicubic[name], plain[name], ours[name])
+    print("RMSE over bicubic's:", *np.divide([plain["rmse"], ours["rmse"]], bicubic["rmse"]))
 
     ganjax.esrgan.upscale_files(model, coarse, fine)
     given, means = xr.load_dataset(coarse), xr.load_dataset(fine).coarsen(latitude=4, longitude=4).mean()
