@@ -1,4 +1,4 @@
-"""Ways to make a small picture from a large one, on the device: as photos come, or as Real-ESRGAN does.
+"""Making low-resolution inputs on the device, like everyday photos or as Real-ESRGAN does.
 
 Every example draws all its parameters afresh, sizes included, so no queue is needed to vary a batch.
 """
@@ -23,7 +23,7 @@ from ganjax.types import require
 Range = tuple[float, float]
 Name = Literal["clean", "photo", "real-esrgan"]
 _TILE, _MARGIN = 256, 16
-"""In small pixels, for whole pictures. Both are multiples of JPEG's blocks."""
+"""In low-resolution pixels, for whole pictures. Both are multiples of JPEG's blocks."""
 
 
 class _Rng:
@@ -81,7 +81,7 @@ class Photo:
     """Of box, bilinear, bicubic and Lanczos, then bilinear and bicubic without antialiasing, as in OpenCV."""
     blur_chance: float = 0.4
     blur_sigma: Range = (0.1, 0.7)
-    """In small pixels."""
+    """The range of the blur's standard deviation, in low-resolution pixels."""
     noise_chance: float = 0.5
     gaussian_chance: float = 0.6
     """Otherwise the noise is shot noise."""
@@ -213,7 +213,7 @@ def for_data(damage: Damage | None, *, unpaired_photos: bool) -> Damage | None:
 
 
 def applied(damage: Damage | None, found: Sequence[Pair], seed: int = 0) -> list[Pair]:
-    """The pictures, with small partners that depend only on the seed and on each one's content."""
+    """The images, paired with degraded inputs that depend only on the seed and on each one's content."""
     require(0 <= seed < 2**32, f"seed must be from 0 to {2**32 - 1}, not {seed}")
     damage = for_data(damage, unpaired_photos=not any(pair.scale or pair.is_field for pair in found))
     if damage is None:

@@ -36,18 +36,21 @@ def evaluate(
     seed: int = 0,
     variables: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """The model's scores on a data set.
+    """Scores an upscaler on a data set.
 
     Args:
-        model: Any upscaler.
-        data: Large pictures, or pairs.
-        split: One part of the data. By default, one that the model was not trained on.
-        low: A folder of small partners for the data's pictures.
-        alpha: For a model with both generators, 0 is the PSNR one and 1 the GAN one.
-        metrics: More scores beside PSNR and SSIM, for photos.
-        degradation: How the small pictures are made, by name or with ranges of your own.
-        seed: With a picture's content, it decides the picture's degradation.
-        variables: Those of a NetCDF or GeoTIFF file to score. By default the model's own, or else all.
+        model: An upscaler, or anything that `ganjax.load` opens.
+        data: High-resolution images, or a folder of high- and low-resolution pairs.
+        split: The split to score. By default, one that the model was not trained on.
+        low: A folder of the low-resolution images that pair with those of `data`.
+        alpha: Network interpolation, from the model's PSNR generator (0) to its GAN generator (1).
+        metrics: Metrics to add to PSNR and SSIM, for photos.
+        degradation: How the low-resolution inputs are made, by name or with ranges of your own.
+        seed: With an image's content, it decides the image's degradation.
+        variables: The NetCDF or GeoTIFF variables to score. By default the model's own, or else all.
+
+    Returns:
+        `psnr`, `ssim` and the other metrics by name, and as `split` the part of the data that was scored.
     """
     model = prepare(model, alpha)
     name, found = open_set(

@@ -35,15 +35,20 @@ def upscale_files(
     overwrite: bool = False,
     **options: Any,
 ) -> Report:
-    """Upscales pictures, videos and folders of them.
-
-    `out` is a file if there is one input file and it has a picture's or video's suffix. Otherwise it is a
-    folder, which gets the inputs' tree: each stem plus .png, .tif where PNG cannot hold the data, or .mp4.
-    An animation, a NetCDF file or a GeoTIFF of fields keeps its format.
+    """Upscales images, videos and folders of them, as `ganjax upscale` does.
 
     Args:
-        overwrite: lets a name in the folder replace a file that was not made from the same input.
-        options: the fields of `Options`, such as `tile`, `outscale` or `format`.
+        model: An upscaler, or anything that `ganjax.load` opens.
+        inputs: One or several files and folders.
+        out: A file, if there is one input file and this has an image's or video's suffix. Otherwise a folder,
+            which gets the inputs' tree: each stem plus .png, .tif where PNG cannot hold the data, or .mp4.
+            An animation, a NetCDF file or a GeoTIFF of fields keeps its format.
+        alpha: Network interpolation, from the model's PSNR generator (0) to its GAN generator (1).
+        overwrite: Lets a result in the folder replace a file that was not made from the same input.
+        **options: The fields of `Options`, such as `tile`, `outscale` or `format`.
+
+    Returns:
+        The file that was written for each input, and a message for each input that failed.
     """
     model = Model.expect(model)
     how, upscaler = Options(**options), upscaling.prepare(model, alpha)

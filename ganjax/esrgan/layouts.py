@@ -85,6 +85,12 @@ def to_pytorch(model: Upscaler, layout: Layout = "basicsr") -> State:
 
 
 def save_for_pytorch(model: Upscaler | PathLike, path: PathLike, layout: Layout = "basicsr") -> None:
-    """Writes `to_pytorch`'s state dict as a safetensors file."""
+    """Writes an upscaler as a PyTorch state dict, which spandrel, chaiNNer and ComfyUI load.
+
+    Args:
+        model: An upscaler, or anything that `ganjax.load` opens.
+        path: The .safetensors file to write.
+        layout: The names of an RRDB's tensors: BasicSR's, or ESRGAN's own "old" or "new" ones.
+    """
     with jobs.reserve(path) as temporary:
         tensors.write(temporary, to_pytorch(Upscaler.expect(model), layout))

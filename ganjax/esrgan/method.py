@@ -58,9 +58,9 @@ class PixelPhase(GradientMethod):
     optimizer: Optimizer = Adam(2e-4)
     loss: Loss = config.choice(picture_loss(pixel=1.0), TERMS)
     degradation: degradations.Damage | None = config.choice(None, degradations.CHOICES)
-    """How small pictures are made from large ones. None, or `clean`, for MATLAB's bicubic."""
+    """How the low-resolution inputs are made. None, or `clean`, for MATLAB's bicubic resize."""
     flips: bool | None = None
-    """Random flips and turns. None for photos, and for fields whose vectors are declared."""
+    """Random flips and rotations. None turns them on for photos, and for fields with declared vectors."""
     ema: float = 0.999
     micro_batches: int = 1
 
@@ -185,7 +185,7 @@ class GanPhase(PixelPhase):
 
     optimizer: Optimizer = Adam(1e-4)
     loss: Loss = config.choice(picture_loss(perceptual=1.0, adversarial=5e-3, pixel=1e-2), TERMS)
-    """The generator's. Its terms may also take `fake_logits` and `real_logits`."""
+    """The generator's loss. Its terms may also take `fake_logits` and `real_logits`."""
     discriminator: nn.Module = VGGDiscriminator()
     adversarial_loss: adversarial.Loss = adversarial.relativistic_average
     """The discriminator's loss of (real, fake) logits. With them swapped, it is the term `adversarial`."""

@@ -46,9 +46,10 @@ def to_unit(x: jax.Array, scaling: Scaling | None) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Upscaler(Model):
-    """The weights are `params["generator"]`. A GAN stage keeps its starting ones as `extras["psnr"]`.
+    """A trained super-resolution model.
 
-    A model that is calibrated for 8-bit integers has the range of each feature as `extras["ranges"]`.
+    The weights are `params["generator"]`. A GAN stage also keeps the PSNR generator that it started from, as
+    `extras["psnr"]`.
     """
 
     kind: ClassVar[str] = "esrgan"
@@ -117,7 +118,7 @@ class Upscaler(Model):
         return self.variable_shapes().get("params", {})
 
     def variable_shapes(self) -> Params:
-        """The same for all its variables, by collection."""
+        """The shapes of all the generator's variables, by collection."""
         example = jax.ShapeDtypeStruct((1, 16, 16, self.channels), jnp.float32)
         with compute.reference():  # which is the quickest to trace
             return jax.eval_shape(lambda x: self.generator.init(jax.random.key(0), x), example)

@@ -21,6 +21,8 @@ GROUP_BYTES = 128 << 20
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
+    """The keyword arguments of `upscale_files`, which are also options of `ganjax upscale`."""
+
     tile: int | None = None
     """The largest side that the network sees at once."""
     precision: InferencePrecision = "auto"
@@ -28,25 +30,27 @@ class Options:
     kind: upscaling.Kind | None = None
     """Whether the pictures are photos or fields of measurements. None judges each."""
     variables: Sequence[str] | None = None
-    """Those of a NetCDF or GeoTIFF file to upscale. None for the model's own, or else all."""
+    """The NetCDF or GeoTIFF variables to upscale. None for the model's own, or else all."""
     non_negative: Sequence[str] = ()
-    """Those of them that must not fall below zero."""
+    """The variables that must not fall below zero."""
     keep_location: bool = False
     """Whether a photo's GPS position, or an aerial photo's map coordinates, go into its result."""
     outscale: float | None = None
     """The result's size over the input's, in place of the model's scale."""
     width: int | None = None
+    """The result's width in pixels. The result keeps the input's aspect ratio."""
     height: int | None = None
-    """With both, the result fits within them. It always keeps the input's proportions."""
+    """The result's height in pixels. With `width` too, the result fits within both."""
     format: str | None = None
     """The suffix of pictures or of videos in an output folder, such as jpg or mkv."""
     quality: int | None = None
-    """Of JPEG and WebP files, from 1 to 100."""
+    """The quality of JPEG and WebP files, from 1 to 100."""
     suffix: str = ""
     """Added to each stem in an output folder."""
     codec: video.CodecName | None = None
+    """The video codec. None for the most widely played one that holds the video."""
     crf: int | None = None
-    """With `codec`, as in `video.Encoding`."""
+    """A video's constant rate factor: lower is better and larger."""
 
     def __post_init__(self) -> None:
         require_positive(self, "outscale", "width", "height")

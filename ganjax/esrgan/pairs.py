@@ -1,4 +1,4 @@
-"""High-resolution pictures, with their low-resolution partners where the data has them."""
+"""High-resolution images, each with its partner: the paired low-resolution image, if the data has one."""
 
 import collections
 import dataclasses

@@ -43,10 +43,12 @@ class _StageSplits(Splits):
 
 @dataclasses.dataclass(frozen=True)
 class SuperResolution:
+    """The task of super-resolution on photos: it trains on random crops and validates on whole images."""
+
     crop: int = 128
-    """The side of a training example, in large pixels. It is trimmed to a multiple of the scale."""
+    """The side of a high-resolution training crop. It is rounded down to a multiple of the scale."""
     low: str | None = config.free(None)
-    """A folder of small partners for the pictures in `data`."""
+    """A folder of the low-resolution images that pair with those of `data`."""
     skip_small: bool = False
     """Leaves out pictures that are smaller than the crop, where they would otherwise stop the run."""
     hold_out: int = 8
@@ -77,7 +79,7 @@ class SuperResolution:
         return Splits(Crops(train, self.crop), content, held_out or None, found.record)
 
     def open_more(self, data: str, main: Splits) -> Splits:
-        """Its pictures get the main data's depth and channels, and partners if that has them."""
+        """Opens data to mix in, with the main data's bit depth and channels, and as pairs if that is."""
         more, like = dataclasses.replace(self, low=None).open(data, None), cast(Crops, main.train)
         with naming(data):
             return dataclasses.replace(more, train=like.of(cast(Crops, more.train).pairs))

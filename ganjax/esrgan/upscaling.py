@@ -40,16 +40,20 @@ def upscale(
     kind: Kind | None = None,
     precision: InferencePrecision = "auto",
 ) -> np.ndarray:
-    """Enlarges a (height, width) or (height, width, channels) array.
-
-    uint8, uint16 and floating-point arrays keep their type; other integers become floats. The last of two or
-    four unsigned channels is opacity, unless `kind` is "field". Floats are never clipped, and NaN stays NaN.
+    """Upscales one image, in tiles if it is large.
 
     Args:
-        alpha: for a model with both generators, 0 is the PSNR one and 1 the GAN one.
-        tile: the largest side that the network sees at once, overlap included. None fits it to the device.
-        kind: whether it is a "photo" or a "field" of measurements. None judges by its type and range.
-        precision: the network's arithmetic. "int8" first calibrates the model on the array, if it needs that.
+        model: An upscaler, or anything that `ganjax.load` opens.
+        image: A (height, width) or (height, width, channels) array. The last of two or four unsigned channels
+            is the alpha channel, unless `kind` is "field".
+        alpha: Network interpolation, from the model's PSNR generator (0) to its GAN generator (1).
+        tile: The largest side that the network sees at once, overlap included. None fits it to the device.
+        kind: Whether the image is a "photo" or a "field" of measurements. None judges by its type and range.
+        precision: The network's arithmetic. "int8" first calibrates the model on the image, if necessary.
+
+    Returns:
+        The image with `model.scale` times the height and width. uint8, uint16 and floating-point arrays keep
+            their type, and other integers become floats. Floats are never clipped, and NaN stays NaN.
     """
     picture = images.from_array(image, alpha=kind != "field")
     upscaler = prepare(model, alpha)

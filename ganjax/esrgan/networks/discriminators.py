@@ -33,7 +33,7 @@ class _Conv(nn.Module):
 
 
 class VGGDiscriminator(nn.Module):
-    """ESRGAN's: pairs of convolutions with batch normalisation, and one logit per picture.
+    """ESRGAN's discriminator: pairs of convolutions with batch normalisation, and one logit per image.
 
     Reference: Ledig et al., "Photo-Realistic Single Image Super-Resolution Using a Generative Adversarial
     Network", 2017.
@@ -64,7 +64,7 @@ class VGGDiscriminator(nn.Module):
 
 
 class UNetDiscriminator(nn.Module):
-    """Real-ESRGAN's: a U-Net with spectral normalisation, and one logit per pixel.
+    """Real-ESRGAN's discriminator: a U-Net with spectral normalisation, and one logit per pixel.
 
     Reference: Wang et al., "Real-ESRGAN", 2021.
 

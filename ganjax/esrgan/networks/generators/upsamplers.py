@@ -1,4 +1,4 @@
-"""The ways in which generators go from features to a large picture."""
+"""The upsamplers, with which generators go from features to the high-resolution image."""
 
 import math
 from typing import Any, Literal
