@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 4 * * 1" # dependencies are resolved anew, so a release that breaks ganjax shows within a week
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -23,4 +26,6 @@ jobs:
             3.11
             3.12
           cache: pip
+      - name: Allow the network namespace in which buckets are tested
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
