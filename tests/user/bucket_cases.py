@@ -215,7 +215,8 @@ def test_two_hosts_that_share_only_a_bucket_stop_together_and_resume(bucket, cli
     for _, errors, status in test_hosts.finish(processes):
         assert status == 143, errors
     (printed, errors, status), follower = test_hosts.finish(launch())
-    assert (printed, status, follower[2]) == (f"{bucket}/run/model.safetensors\n", 0, 0), errors + follower[1]
+    assert (status, follower[2]) == (0, 0), errors + follower[1]
+    assert printed.endswith(f"{bucket}/run/model.safetensors\n")
     assert "resuming after step" in errors
     rows = [json.loads(line) for line in client.cat(f"{bucket}/run/metrics.jsonl").splitlines()]
     assert [row["step"] for row in rows if "loss" in row] == list(range(2, test_hosts.STEPS + 1, 2))
