@@ -32,8 +32,8 @@ def _inference(work: Work) -> dict[str, float]:
 class _Stopwatch:
     """A writer that notes when each logging interval ends. It waits for its turn after the first."""
 
-    def __init__(self) -> None:
-        self.start, self.first, self.times = time.perf_counter(), None, []
+    def __init__(self, repeats: int) -> None:
+        self.start, self.first, self.times, self.repeats = time.perf_counter(), None, [], repeats
 
     def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
         if self.first is None:
@@ -41,7 +41,7 @@ class _Stopwatch:
             wait_for_turn()
         if any(name.endswith("/loss") for name in scalars):
             self.times.append(time.perf_counter())
-        if len(self.times) > (5 if GPU else 3):
+        if len(self.times) > self.repeats:
             raise StopIteration
 
     def write_images(self, step: int, images: Mapping[str, np.ndarray]) -> None:
@@ -65,7 +65,7 @@ def _training(work: Work) -> dict[str, float]:
         else:
             settings |= {"gan.steps": 0}
         recipe = ganjax.recipe("esrgan" if work.network == "rrdb" else "esrgan-compact", **settings)
-        watch = _Stopwatch()
+        watch = _Stopwatch(work.repeats or (5 if GPU else 3))
         with contextlib.suppress(StopIteration):
             ganjax.fit(recipe, Path(folder, "run"), writers=[watch])
     return {"ms": 1e3 * statistics.median(np.diff(watch.times)) / interval, "first_call_s": watch.first}

@@ -22,6 +22,8 @@ class Work:
     batch: int
     height: int
     width: int
+    repeats: int | None = None
+    """How many steps to time, for one so short that the median of a few would be noise."""
 
 
 WORK = {
@@ -33,7 +35,7 @@ WORK = {
     "compact-1080p": Work("infer", "compact", 1, 1080, 1920),
     "l1-32": Work("l1", "rrdb", 16, 32, 32),
     "l1-64": Work("l1", "rrdb", 16, 64, 64),
-    "compact-l1": Work("l1", "compact", 16, 32, 32),
+    "compact-l1": Work("l1", "compact", 16, 32, 32, repeats=15),
     "gan": Work("gan", "rrdb", 16, 32, 32),
 }
 

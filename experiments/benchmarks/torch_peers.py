@@ -1,7 +1,7 @@
 """spandrel's networks in PyTorch, as the public projects ship them and as an expert would tune them.
 
-As shipped: eager, with TF32 training and float16 inference on a GPU. Tuned: channels-last, and on a GPU
-also half precision, `torch.compile`, fused Adam and one CUDA graph. Training steps reuse one batch that is
+As shipped: eager, with TF32 training and float16 inference on a GPU. Tuned: channels-last and fused Adam,
+and on a GPU also half precision, `torch.compile` and one CUDA graph. Training steps reuse one batch that is
 already on the device, so PyTorch pays nothing for data.
 """
 
@@ -21,7 +21,8 @@ DEVICE = "cuda" if GPU else "cpu"
 
 
 def run(work: Work, tuned: bool) -> dict[str, float]:
-    return time_calls(lambda: (_inference if work.kind == "infer" else _training)(work, tuned), tuned)
+    build = _inference if work.kind == "infer" else _training
+    return time_calls(lambda: build(work, tuned), tuned, work.repeats)
 
 
 def time_calls(
@@ -92,7 +93,7 @@ def _training(work: Work, tuned: bool) -> Callable[[], object]:
     low, high = (_place(torch.rand(work.batch, 3, s * work.height, s * work.width), tuned) for s in (1, 4))
     generator, discriminator = _generator(work, tuned), _place(_discriminator(), tuned)
     vgg = _place(torchvision.models.vgg19().features[:35].eval().requires_grad_(False), tuned)
-    options = {"fused": True, "capturable": True} if fast else {}
+    options = {"fused": True, "capturable": GPU} if tuned else {}
     g_adam, d_adam = (torch.optim.Adam(n.parameters(), 1e-4, **options) for n in (generator, discriminator))
     params = [p.data for p in generator.parameters()]
     ema = [p.clone() for p in params]

@@ -22,7 +22,9 @@ from ganjax.distaug import attention
 from ganjax.distaug import fast as distaug
 from ganjax.distaug import networks as transformer
 from ganjax.esrgan.networks.fast import dense_block, fused
+from ganjax.esrgan.networks.fast.compact import recomputing_activations
 from ganjax.esrgan.networks.generators import rrdb
+from ganjax.esrgan.networks.generators.compact import Compact, compact
 from ganjax.facevid.networks import fast as facevid
 from ganjax.facevid.networks import generator, motion
 from ganjax.nn import compute, dispatch, layers, warp
@@ -56,6 +58,16 @@ def block(platform):
     return Case(dense_block.regrouped, run, ((2, 5, 3, 3), *kernels, *(k[-1:] for k in kernels)), platform)
 
 
+def small_compact(x, first, body, last, vectors):
+    biases, slopes = vectors
+    params = {
+        "first": {"kernel": 0.3 * first, "bias": biases[0], "slope": slopes[0]},
+        "body": {"kernel": 0.3 * body, "bias": biases[1:], "slope": slopes[1:]},
+        "last": {"kernel": last, "bias": jnp.arange(4.0)},
+    }
+    return compact(Compact(scale=2, width=2, depth=2), params, x, jnp.arange(5)[:, None, None] != 2)
+
+
 def attending(path, pattern, length, stride):
     shapes = tuple((2, length, 2, width) for width in (2, 2, 5))
     return Case(path, partial(attention.attend, pattern=pattern, stride=stride), shapes)
@@ -75,19 +87,26 @@ def wave(x, phase):
 CASES = [
     *(conv(convolution.winograd_3x3, (2, *size, 64), (3, 3, 64, 32)) for size in [(1, 1), (7, 5)]),
     conv(convolution.winograd_3x3, (1, 5, 2, 48), (3, 3, 48, 48)),
+    conv(convolution.winograd_3x3, (2, 9, 6, 56), (3, 3, 56, 48), order=2),  # wide enough for `winograd_2d`
     conv(convolution.winograd_3x3, (2, 4, 3, 4), (3, 3, 4, 6), upsample=3),
     preferred(fourier.overlap_save, (2, 33, 70, 2), (17, 17, 2, 3)),
     preferred(fourier.overlap_save, (1, 3, 25, 1), (25, 25, 1, 2)),
-    conv(convolution.direct, (2, 5, 6, 2), (5, 3, 2, 3), order=2),
+    *(conv(convolution.direct, (2, 5, 6, n), (5, 3, n, 3), order=2) for n in (2, 5)),
     conv(convolution.subpixel, (2, 5, 3, 4), (3, 3, 4, 6), "gpu", upsample=2),
     *(conv(convolution.trimmed, (2, 7, 6, 2), (n, n, 2, 3), padding=0) for n in (3, 4)),
     conv(convolution.pointwise, (2, 5, 6, 2), (1, 1, 2, 3), stride=2),
     conv(convolution.depthwise, (2, 5, 6, 4), (3, 3, 1, 4), groups=4),
     conv(convolution.along_time, (2, 8, 4), (3, 4, 5), stride=2),
     *(conv(strided.halving, (2, 5, 6, 2), (5, 5, 2, n), order=1 + n // 9, stride=2) for n in (3, 9)),
+    conv(strided.halving, (2, 9, 6, 16), (5, 5, 16, 64), stride=2),
     Case(strided.doubling, layers.conv_transpose, ((2, 5, 6, 2), (5, 5, 2, 3)), order=2),
     Case(strided.doubling, layers.conv_transpose, ((2, 5, 6, 2), (5, 5, 2, 3)), "gpu"),
     Case(loops.unrolled, partial(layers.scan, wave), ((4,), (3, 4))),
+    Case(
+        recomputing_activations,
+        small_compact,
+        ((2, 5, 3, 1), (3, 3, 1, 2), (2, 3, 3, 2, 2), (3, 3, 2, 4), (2, 3, 2)),
+    ),
     block("cpu"),
     block("gpu"),
     preferred(facevid.in_training, (1, 2, 1, 1, 2), (3, 3, 3, 2, 9), upsample=2),

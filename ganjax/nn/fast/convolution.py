@@ -5,12 +5,15 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from ganjax.kernels.plain import mirror
 from ganjax.nn.compute import Compute, exact
-from ganjax.nn.fast import winograd
+from ganjax.nn.fast import winograd, winograd_2d
 from ganjax.nn.primitives import ConvOptions, convolve, half_padding, nearest
+
+Pair = tuple[jax.Array, jax.Array]
 
 
 def keeps_size(kernel: jax.Array, options: ConvOptions) -> bool:
@@ -33,12 +36,14 @@ def winograd_3x3(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOpt
     """On a CPU, Winograd's algorithm in both passes. The last bits of a result depend on its row number."""
     if not (suits_winograd(how) and keeps_size(kernel, options) and kernel.shape[:2] == (3, 3)):
         return None
-    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype))
+    return _winograd(nearest(x, options.upsample), kernel.astype(x.dtype), False)
 
 
-@jax.custom_vjp
-def _winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _winograd(x: jax.Array, kernel: jax.Array, allow_2d: bool) -> jax.Array:
     inputs, outputs = kernel.shape[2:]
+    if allow_2d and winograd_2d.pays(x, outputs):
+        return winograd_2d.conv(x, kernel)
     kernel = jnp.pad(kernel, [(0, 0)] * 3 + [(0, efficient_width(outputs) - outputs)])
     if inputs * outputs < 2048:  # too narrow to gain
         return convolve(x, kernel)[..., :outputs]
@@ -46,21 +51,27 @@ def _winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return winograd.conv(lax.optimization_barrier(x), kernel)[..., :outputs]
 
 
-_winograd.defvjp(
-    lambda x, kernel: (_winograd(x, kernel), (x, kernel)),
-    lambda saved, dy: (_winograd(dy, mirror(saved[1])), winograd.kernel_gradient(saved[0], dy)),
-)
+def _winograd_gradients(_: bool, saved: Pair, dy: jax.Array) -> Pair:
+    x, kernel = saved
+    if winograd_2d.pays(x, dy.shape[-1]):  # in this order, both gradients use the same mixed tiles of dy
+        dk = mirror(winograd_2d.kernel_gradient(dy, x))
+    else:
+        dk = winograd.kernel_gradient(x, dy)
+    return _winograd(dy, mirror(kernel), True), dk
 
 
-def conv_3x3(how: Compute, x: jax.Array, kernel: jax.Array) -> jax.Array:
+_winograd.defvjp(lambda x, kernel, _: (_winograd(x, kernel, True), (x, kernel)), _winograd_gradients)
+
+
+def conv_3x3(how: Compute, x: jax.Array, kernel: jax.Array, allow_2d: bool = False) -> jax.Array:
     """A padded 3x3 convolution, for fast paths that are built of them."""
-    return _winograd(x, kernel) if suits_winograd(how) else convolve(x, kernel)
+    return _winograd(x, kernel, allow_2d) if suits_winograd(how) else convolve(x, kernel)
 
 
 def kernel_gradient_3x3(how: Compute, x: jax.Array, dy: jax.Array) -> jax.Array:
     """The gradient of its kernel, given its input and its output's gradient."""
     if suits_winograd(how):
-        return winograd.kernel_gradient(x, dy)
+        return (winograd_2d if winograd_2d.pays(x, dy.shape[-1]) else winograd).kernel_gradient(x, dy)
     kernel = jax.ShapeDtypeStruct((3, 3, x.shape[-1], dy.shape[-1]), x.dtype)
     return jax.linear_transpose(partial(convolve, x), kernel)(dy)[0]
 
@@ -80,12 +91,26 @@ def _direct(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return convolve(x, kernel)
 
 
-def _direct_gradients(saved: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _direct_gradients(saved: Pair, dy: jax.Array) -> Pair:
     """Both as convolutions in the one layout that XLA runs fast wherever they stand."""
     x, kernel = saved
+    if x.shape[-1] <= 4:
+        return _direct(dy, mirror(kernel)), _gradient_by_patches(x, kernel, dy)
     swapped = lax.optimization_barrier((x.transpose(3, 1, 2, 0), dy.transpose(1, 2, 0, 3)))
     dk = convolve(swapped[0], swapped[1], ConvOptions(half_padding(kernel)))
     return _direct(dy, mirror(kernel)), dk.transpose(1, 2, 0, 3)
+
+
+def _gradient_by_patches(x: jax.Array, kernel: jax.Array, dy: jax.Array) -> jax.Array:
+    """The kernel's gradient for few input channels, with no copy of `dy`. It stays fast under `vmap`."""
+    n, height, width, _ = x.shape
+
+    def of_image(i: jax.Array) -> jax.Array:
+        planes = jnp.pad(x[i].transpose(2, 0, 1), [(0, 0), *((m, m) for m in half_padding(kernel))])
+        patches = [planes[:, r : r + height, c : c + width] for r, c in np.ndindex(kernel.shape[:2])]
+        return jnp.stack(patches).reshape(-1, height * width) @ lax.collapse(dy[i], 0, 2)
+
+    return lax.map(of_image, jnp.arange(n)).sum(0).reshape(kernel.shape)
 
 
 _direct.defvjp(lambda x, kernel: (_direct(x, kernel), (x, kernel)), _direct_gradients)

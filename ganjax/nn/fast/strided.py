@@ -7,14 +7,14 @@ that way, as XLA's own are slow.
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from ganjax.kernels.plain import mirror
 from ganjax.nn.compute import Compute
-from ganjax.nn.fast.convolution import conv_3x3, kernel_gradient_3x3
+from ganjax.nn.fast.convolution import Pair, conv_3x3, kernel_gradient_3x3, suits_winograd
 from ganjax.nn.primitives import ConvOptions, convolve, from_blocks, to_blocks
 
 _HALVING = ConvOptions((2, 2), stride=2)
-Pair = tuple[jax.Array, jax.Array]
 
 
 def halving(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
@@ -32,13 +32,20 @@ def doubling(how: Compute, x: jax.Array, kernel: jax.Array, stride: int) -> jax.
 
 
 def _halve(how: Compute, x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return convolve(x, kernel, _HALVING)
+    if kernel.shape[-1] < 64 or not suits_winograd(how):  # too few products to repay copying the input
+        return convolve(x, kernel, _HALVING)
+    taps = _by_blocks(kernel).swapaxes(1, 2).reshape(3, 3, -1, kernel.shape[-1])
+    return conv_3x3(how, lax.optimization_barrier(to_blocks(x)), taps, allow_2d=True)
 
 
 def _double(how: Compute, x: jax.Array, kernel: jax.Array) -> jax.Array:
-    taps = jnp.pad(kernel, ((0, 1), (0, 1), (0, 0), (0, 0))).reshape(3, 2, 3, 2, *kernel.shape[2:])
-    taps = taps[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(3, 3, x.shape[-1], -1)
-    return from_blocks(conv_3x3(how, x, taps))
+    taps = _by_blocks(kernel)[::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(3, 3, x.shape[-1], -1)
+    return from_blocks(conv_3x3(how, x, taps, allow_2d=True))
+
+
+def _by_blocks(kernel: jax.Array) -> jax.Array:
+    """The kernel padded to 6x6, as (3, 2, 3, 2, in, out)."""
+    return jnp.pad(kernel, ((0, 1), (0, 1), (0, 0), (0, 0))).reshape(3, 2, 3, 2, *kernel.shape[2:])
 
 
 _cpu_halve, _cpu_double = (jax.custom_vjp(function, nondiff_argnums=(0,)) for function in (_halve, _double))

@@ -1,7 +1,7 @@
 """3x3 convolutions for CPUs, with half the multiplications: Winograd's F(4, 3) down the rows.
 
 Four output rows come from six 1x3 convolutions of mixed input rows, where the definition takes twelve
-(Lavin and Gray, 2016). Rows are contiguous, so mixing them is cheap; mixing columns too does not pay.
+(Lavin and Gray, 2016). Rows are contiguous, so mixing them is cheap; `winograd_2d` mixes columns too.
 The gradients are written out, because XLA's own are slow on a CPU, and tens of times slower in a loop.
 """
 
@@ -31,12 +31,12 @@ def conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 def products(x: jax.Array, kernel: jax.Array) -> list[jax.Array]:
     """The six convolutions of mixed rows. They are linear, so those of several inputs may be added up."""
-    return list(map(_along_rows, _mixed_input(x), _mix(KERNEL, list(kernel))))
+    return list(map(_along_rows, _mixed_input(x), mix(KERNEL, list(kernel))))
 
 
 def unmix(products: Sequence[jax.Array], height: int) -> jax.Array:
     """The output's rows."""
-    return lax.collapse(jnp.stack(_mix(OUTPUT, products), 2), 1, 3)[:, :height]
+    return lax.collapse(jnp.stack(mix(OUTPUT, products), 2), 1, 3)[:, :height]
 
 
 def conv_7x7(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -53,7 +53,7 @@ def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
         product = lax.collapse(rows, 0, 3).T @ lax.collapse(shifted, 0, 3)
         return product.reshape(x.shape[-1], 3, -1).swapaxes(0, 1)
 
-    return jnp.stack(_mix(KERNEL.T, list(map(taps, _mixed_input(x), _mix(OUTPUT.T, _fours(dy))))))
+    return jnp.stack(mix(KERNEL.T, list(map(taps, _mixed_input(x), mix(OUTPUT.T, _fours(dy))))))
 
 
 def _along_rows(x: jax.Array, taps: jax.Array) -> jax.Array:
@@ -69,10 +69,10 @@ def _fours(x: jax.Array) -> list[jax.Array]:
 
 def _mixed_input(x: jax.Array) -> list[jax.Array]:
     rows = _fours(x)
-    return _mix(INPUT, [_shift(rows[3], 1, axis=1), *rows, _shift(rows[0], -1, axis=1)])
+    return mix(INPUT, [_shift(rows[3], 1, axis=1), *rows, _shift(rows[0], -1, axis=1)])
 
 
-def _mix(matrix: np.ndarray, terms: Sequence[jax.Array]) -> list[jax.Array]:
+def mix(matrix: np.ndarray, terms: Sequence[jax.Array]) -> list[jax.Array]:
     """`matrix @ terms`, spelled out so that zeros cost nothing and XLA fuses the rest."""
     rows = [[float(c) * term for c, term in zip(row, terms, strict=True) if c] for row in matrix]
     return [sum(row[1:], row[0]) for row in rows]

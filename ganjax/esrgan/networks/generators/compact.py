@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from ganjax import config
 from ganjax.esrgan.networks.fast import fused
+from ganjax.esrgan.networks.fast.compact import recomputing_activations
 from ganjax.esrgan.networks.generators.architecture import Architecture, Layout
 from ganjax.esrgan.networks.generators.initializers import HE, conv_params
 from ganjax.kernels.plain import masked
@@ -18,7 +19,7 @@ from ganjax.types import Params, require_positive
 from ganjax.weights.pytorch import KeyMap, State, count
 
 
-@replaceable(fused.compact)
+@replaceable(fused.compact, recomputing_activations)
 def compact(network: "Compact", params: Params, x: jax.Array, mask: jax.Array | None) -> jax.Array:
     """The network, as a function of its parameters."""
 
