@@ -64,7 +64,7 @@ def recipe(name: PathLike, /, **settings: Any) -> "Recipe":
     changes = {
         k.replace("__", "."): os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()
     }
-    if not name.endswith(".json"):
+    if not name.lower().endswith(".json"):
         return config.override(_built_in(name), changes)
     from ganjax.training import repeating, run_folder
 

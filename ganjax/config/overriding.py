@@ -5,6 +5,7 @@ import difflib
 import itertools
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
+from types import NoneType, UnionType
 from typing import Any, TypeVar
 
 from ganjax.config.naming import Route, Setting, former_names, settings
@@ -66,14 +67,19 @@ def unflatten(root: T, values: Mapping[str, Any], known: Iterable[Any]) -> T:
     for setting in settings(root).values():
         if isinstance(setting.value, Members):
             root = _replace(root, {setting.route: type(setting.value)()})
-    for name, value in values.items():
-        found, (owner, _, key) = settings(root), name.rpartition(".")
+    remaining = dict(values)
+    while remaining:
+        # A group goes before its settings, in whatever order a tool has left the keys of a JSON file.
+        found = settings(root)
+        name = next((x for x in found if x in remaining), None) or min(remaining, key=lambda x: x.count("."))
+        value, (owner, _, key) = remaining.pop(name), name.rpartition(".")
         if name not in found and owner in found and isinstance(found[owner].value, Members):
             found[name] = Setting(None, Any, (*found[owner].route, key), is_member=True)
         require(name in found, f"there is no setting {name}")
         setting = found[name]
         if setting.is_group and value == class_name(type(setting.value)):
             continue
+        value = _typed(name, value, setting.type)
         if isinstance(value, str) and not _takes_text(setting.type):
             value = {"class": value}
         for part in [value.get("class") or value.get("function")] if isinstance(value, dict) else ():
@@ -145,6 +151,16 @@ def _replace(node: Any, changes: Mapping[Route, Any]) -> Any:
     if isinstance(node, Members):
         return node | {name: child(name, node.get(name)) for name in names}
     return dataclasses.replace(node, **{name: child(name, getattr(node, name)) for name in names})
+
+
+def _typed(name: str, value: Any, hint: Any) -> Any:
+    """A JSON value as a setting of numbers or truth values takes it. Any other setting's is left as it is."""
+    kinds = set(typing.get_args(hint) if isinstance(hint, UnionType) else [hint])
+    if type(value) in kinds or isinstance(value, int) or not kinds <= {int, float, bool, NoneType}:
+        return value
+    is_whole = isinstance(value, float) and value.is_integer()
+    require(is_whole, f"{name} has a value of the wrong type, {value!r}")
+    return int(value)
 
 
 def _takes_text(hint: Any) -> bool:

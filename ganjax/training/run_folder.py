@@ -89,11 +89,15 @@ class Record:
         return dataclasses.replace(record, horizons=stored.horizons)
 
     def migrated(self, recipe: Recipe) -> "Record":
-        """The record in today's format. The recipe tells which methods its settings belong to."""
-        if self.format_version == FORMAT_VERSION:
-            return self
-        settings = migrations.from_version_1(self.settings, recipe)
-        return dataclasses.replace(self, settings=settings, format_version=FORMAT_VERSION)
+        """The record in today's format. The recipe tells which methods its settings belong to.
+
+        It also tells the order of the stages, which a tool that sorts the keys of JSON files has lost.
+        """
+        is_current, names = self.format_version == FORMAT_VERSION, [stage.name for stage in recipe.stages]
+        settings = self.settings if is_current else migrations.from_version_1(self.settings, recipe)
+        order = sorted(self.horizons, key=names.index) if {*self.horizons} <= {*names} else self.horizons
+        horizons = {name: self.horizons[name] for name in order}
+        return dataclasses.replace(self, settings=settings, horizons=horizons, format_version=FORMAT_VERSION)
 
     @property
     def lengths(self) -> dict[str, int]:
@@ -113,9 +117,13 @@ def read(path: Path) -> Record:
     try:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
+        require(isinstance(version, int), f"format_version must be a whole number, not {version!r}")
         require(
             version in (1, FORMAT_VERSION), f"it has format version {version!r}; upgrade ganjax to open it"
         )
-        return Record(**fields)
-    except (ValueError, KeyError, TypeError) as error:
+        record = Record(**fields)
+        for count in (record.steps, *record.horizons.values()):
+            require(isinstance(count, int), f"a count of steps must be a whole number, not {count!r}")
+        return record
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is not a run configuration that this ganjax can read: {error}") from error

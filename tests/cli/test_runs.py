@@ -57,10 +57,24 @@ def test_a_config_keeps_chosen_groups_and_terms_and_refuses_code(tmp_path):
         ganjax.recipe(recorded(ganjax.recipe("esrgan", loss__pixel=lambda a, b: a - b), tmp_path))
 
 
+def test_a_config_with_sorted_keys_is_the_same_run(tmp_path):
+    recipe = ganjax.recipe("esrgan", generator="compact", loss__perceptual=0.5)
+    path = recorded(recipe, tmp_path)
+    path.write_text(
+        json.dumps(json.loads(path.read_text()), sort_keys=True).replace('crop": 128', 'crop": 128.0')
+    )
+    lengths = Record.continued(tmp_path, recipe, Splits(range(100), "")).lengths
+    assert list(lengths.items()) == [("psnr", 1_000_000), ("gan", 400_000)]
+    again = ganjax.recipe(path.rename(tmp_path / "config.JSON"))
+    assert (again, type(again.task.crop)) == (recipe, int)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"seed": [1]}, "wrong type"),
+        ({"task.crop": 32.5}, "task.crop has a value of the wrong type, 32.5"),
+        ({"psnr.ema": "0.9"}, "psnr.ema has a value of the wrong type, '0.9'"),
         ({"sede": 1}, "no setting sede"),
         ({"task": "os.system"}, "task is os.system"),
     ],
