@@ -66,6 +66,11 @@ def test_words_reach_the_command_unchanged(script, launch, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_an_address_does_not_become_a_local_folder(launch, tmp_path):
+    assert "gs://b/run" in launch("machine", "esrgan", "gs://b/run").stdout
+    assert not (tmp_path / "gs:").exists()
+
+
 def test_a_sweep_goes_on_past_a_failed_run(launch, tmp_path):
     assert launch("sweep", "distaug-2m", "runs", "dropout", "0.9 0.1").returncode == 1
     logs = {str(log.parent.relative_to(tmp_path)): log.read_text() for log in tmp_path.glob("**/train.log")}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ganjax.data.images import Images, OnDemand
 from ganjax.data.source import digest
-from ganjax.io import images
+from ganjax.io import files, images
 from ganjax.types import UserError, import_extra, require
 
 
@@ -33,7 +33,7 @@ def open(name: str, splits: Collection[str]) -> dict[str, Images]:
     classes = tuple(label.names) if isinstance(label, tfds.features.ClassLabel) else ()
 
     def part(split: Any) -> Images:
-        records = _records(split.filepaths, info.file_format.value)
+        records = _records(list(map(files.fetch, split.filepaths)), info.file_format.value)
 
         def picture(row: int) -> images.Picture:
             return images.from_array(info.features.deserialize_example_np(records[row])[key])
@@ -52,14 +52,14 @@ def open(name: str, splits: Collection[str]) -> dict[str, Images]:
     return found
 
 
-def _records(paths: Sequence[Any], file_format: str) -> Any:
+def _records(paths: Sequence[Path], file_format: str) -> Any:
     """The serialised examples, by number."""
     if file_format == "array_record":
         from array_record.python.array_record_data_source import ArrayRecordDataSource
 
         return ArrayRecordDataSource([str(path) for path in paths])
     require(file_format == "tfrecord", f"{paths[0]} is {file_format}; ganjax reads array_record and tfrecord")
-    return _TFRecords([Path(path) for path in paths])
+    return _TFRecords(paths)
 
 
 class _TFRecords:

@@ -23,7 +23,7 @@ from ganjax.io import claims, files, images
 from ganjax.types import UserError
 from ganjax.weights import Model
 from tests.support import assert_same_bits, logged, photo, regression
-from tests.systems import RUNS
+from tests.systems import RUNS, stored_run, tiny
 from tests.training import test_hosts
 from tests.user.test_buckets import EMULATOR
 
@@ -134,6 +134,12 @@ def test_a_folder_is_downloaded_once_without_its_runs_or_neighbours(bucket, clie
     assert (files.fetch(f"{bucket}/data") / "a").read_bytes() == b"y"
 
 
+def test_a_large_file_is_sent_in_parts(bucket, new_machine):
+    files.write(f"{bucket}/large", content := np.random.default_rng(0).bytes(60 << 20))
+    new_machine()
+    assert files.fetch(f"{bucket}/large").read_bytes() == content
+
+
 def test_a_run_resumes_on_another_machine_as_it_does_on_a_disk(bucket, client, new_machine, capsys):
     run = f"{bucket}/a run"
     for folder in (run, "local"):
@@ -163,6 +169,15 @@ def test_a_run_resumes_on_another_machine_as_it_does_on_a_disk(bucket, client, n
         fit(bucket)
 
 
+def test_a_run_that_the_release_stored_resumes_once_it_is_copied_to_a_bucket(bucket, client):
+    for path in filter(Path.is_file, (RUNS / "distaug").rglob("*")):
+        client.put_file(path, f"{bucket}/{path.relative_to(RUNS)}")
+    models = [
+        ganjax.fit(tiny("distaug", steps=3), x) for x in (f"{bucket}/distaug", stored_run("distaug", Path()))
+    ]
+    assert_same_bits(*(model.params for model in models))
+
+
 def test_a_damaged_checkpoint_is_moved_aside(bucket, client):
     fit(bucket + "/run", steps=20)
     client.pipe(f"{bucket}/run/only/checkpoints/20/default/manifest.ocdbt", b"damaged")
@@ -179,13 +194,19 @@ def test_a_claim_keeps_others_out_until_it_lapses(bucket, client, monkeypatch):
             fit(f"{bucket}/run")
         assert holds()
         assert names(client, f"{bucket}/run") == [".claim-2"]
+        monkeypatch.setattr(claims, "_claims", lambda _: [files.local(f"{bucket}/run/.claim-1")])
+        with pytest.raises(UserError, match="another process is using"):  # it looked just before the other
+            fit(f"{bucket}/run")
 
 
-def test_a_stored_run_starts_a_new_one_on_data_in_a_bucket(bucket, client, new_machine, capsys):
+def test_a_model_in_a_bucket_is_tuned_and_scored_on_data_there(bucket, client, new_machine, capsys):
     client.put_file(RUNS / "esrgan" / "model.safetensors", f"{bucket}/start.safetensors")
     client.pipe({f"{bucket}/photos/{i}.png": png(i) for i in range(4)})
-    settings = "--crop 16 --batch-size 4 --gan.steps 0 --perceptual.network none --degradation clean --steps"
-    train = f"train esrgan-finetune --init {bucket}/start.safetensors --data {bucket}/photos {settings} 2"
+    train = (
+        f"train esrgan-finetune --init {bucket}/start.safetensors --data {bucket}/photos --steps 2 --crop 16 "
+        "--batch-size 4 --discriminator.width 1 --discriminator.halvings 2 --perceptual.network none "
+        "--degradation clean"
+    )
     assert main([*train.split(), "--workdir", f"{bucket}/run"]) == 0
     assert capsys.readouterr().out == f"{bucket}/run/model.safetensors\n"
     new_machine()
