@@ -1,17 +1,20 @@
-"""DINOv2's vision transformers (Oquab et al., 2024), small, base and large, up to their class token."""
+"""DINOv2's vision transformers (Oquab et al., 2024), small, base and large."""
 
+import functools
 import itertools
 import math
+from collections.abc import Sequence
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ganjax.nn.compute import exact
 from ganjax.nn.layers import gelu
 from ganjax.types import Params, require
 
 SIZE, PATCH, HEAD_WIDTH = 224, 14, 64
+GRID = SIZE // PATCH
 _RENAMED = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
@@ -51,7 +54,7 @@ def convert(state: dict[str, np.ndarray]) -> Params:
     return {
         "patch": {"kernel": kernel.reshape(PATCH * PATCH * 3, -1), "bias": state["patch_embed.proj.bias"]},
         "token": state["cls_token"][0] + positions[:1],
-        "positions": _resample(positions[1:], SIZE // PATCH),
+        "positions": _resample(positions[1:], GRID),
         "blocks": [block(f"blocks.{i}") for i in range(depth)],
         "norm": norm("norm"),
     }
@@ -59,14 +62,34 @@ def convert(state: dict[str, np.ndarray]) -> Params:
 
 def embed(params: Params, x: jax.Array) -> jax.Array:
     """The class token of each normalised RGB picture, of any size."""
-    n, side = x.shape[0], SIZE // PATCH
-    x = jax.image.resize(x, (n, SIZE, SIZE, 3), "cubic")
-    x = x.reshape(n, side, PATCH, side, PATCH * 3).swapaxes(2, 3).reshape(n, side * side, -1)
-    x = _dense(params["patch"], x) + params["positions"]
-    x = jnp.concatenate([jnp.broadcast_to(params["token"], (n, 1, x.shape[-1])), x], 1)
+    x = _tokens(params, jax.image.resize(x, (len(x), SIZE, SIZE, 3), "cubic"))
     for block in params["blocks"][:-1]:
         x = _block(block, x)
     return _norm(params["norm"], _block(params["blocks"][-1], x, tokens=1)[:, 0])
+
+
+def patches(params: Params, x: jax.Array, layers: Sequence[int]) -> jax.Array:
+    """The patch tokens after some blocks, counted from 1, for normalised RGB pictures of 224 pixels.
+
+    Returns:
+        (layers, batch, 256, width). The blocks after the deepest of them are not run.
+    """
+    found = [_tokens(params, x)]
+    for block in params["blocks"][: max(layers)]:
+        found.append(_block(block, found[-1]))
+    return jnp.stack([found[layer][:, 1:] for layer in layers])
+
+
+def in_bfloat16(params: Params) -> Params:
+    """The blocks' products then have bfloat16 factors and float32 sums, which is twice as fast on a CPU."""
+    blocks = jax.tree.map(lambda x: x.astype(jnp.bfloat16) if x.ndim == 2 else x, params["blocks"])
+    return params | {"blocks": blocks}
+
+
+def _tokens(params: Params, x: jax.Array) -> jax.Array:
+    x = x.reshape(len(x), GRID, PATCH, GRID, PATCH * 3).swapaxes(2, 3).reshape(len(x), GRID * GRID, -1)
+    x = _dense(params["patch"], x) + params["positions"]
+    return jnp.concatenate([jnp.broadcast_to(params["token"], (len(x), 1, x.shape[-1])), x], 1)
 
 
 def _block(params: Params, x: jax.Array, tokens: int | None = None) -> jax.Array:
@@ -74,15 +97,23 @@ def _block(params: Params, x: jax.Array, tokens: int | None = None) -> jax.Array
     qkv = _dense(params["qkv"], _norm(params["norm1"], x))
     query, key, value = qkv.reshape(*x.shape[:2], 3, -1, HEAD_WIDTH).transpose(2, 0, 3, 1, 4)
     x, query = x[:, :tokens], query[:, :, :tokens]
-    weights = nn.softmax(jnp.matmul(query / math.sqrt(HEAD_WIDTH), key.mT, precision="highest"))
-    attended = jnp.matmul(weights, value, precision="highest").swapaxes(1, 2).reshape(x.shape)
-    x += _dense(params["mix"], attended)
+    product = functools.partial(_product, dtype=params["qkv"]["kernel"].dtype)
+    logits = product(query / math.sqrt(HEAD_WIDTH), key.mT)
+    weights = jnp.exp(logits - logits.max(-1, keepdims=True))
+    attended = product(weights, value) / weights.sum(-1, keepdims=True)  # fewer divisions than a softmax
+    x += _dense(params["mix"], attended.swapaxes(1, 2).reshape(x.shape))
     hidden = _dense(params["widen"], _norm(params["norm2"], x))
     return x + _dense(params["narrow"], gelu(hidden))
 
 
 def _dense(params: Params, x: jax.Array) -> jax.Array:
-    return jnp.matmul(x, params["kernel"], precision="highest") + params["bias"]
+    y = _product(x.reshape(-1, x.shape[-1]), params["kernel"], params["kernel"].dtype)
+    return (y + params["bias"]).reshape(*x.shape[:-1], -1)
+
+
+def _product(a: jax.Array, b: jax.Array, dtype: jnp.dtype) -> jax.Array:
+    a, b = a.astype(dtype), b.astype(dtype)
+    return jnp.matmul(a, b, precision=exact(a), preferred_element_type=jnp.float32)
 
 
 def _norm(params: Params, x: jax.Array) -> jax.Array:
