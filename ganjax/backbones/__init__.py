@@ -1,5 +1,6 @@
 """Frozen ImageNet networks, whose features serve losses and metrics."""
 
+import hashlib
 from pathlib import Path
 
 import jax
@@ -25,6 +26,12 @@ def read(path: Path) -> dict[str, np.ndarray]:
         key: np.ascontiguousarray(from_torch(tensor) if tensor.ndim == 4 else tensor, np.float32)
         for key, tensor in unwrap(tensors.read(path)[0]).items()
     }
+
+
+def digest(path: Path) -> str:
+    """The start of the SHA-256 of a file of weights."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
 def load(name: str, weights: PathLike | None = None) -> Params:

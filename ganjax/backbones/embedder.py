@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Callable
 from typing import Literal, Self
 
@@ -55,10 +54,7 @@ class Embedder:
         except (KeyError, TypeError, ValueError) as error:
             fault = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise UserError(f"{weights or path} cannot serve as {name}: {fault}") from error
-        with path.open("rb") as file:
-            return cls(
-                label, hashlib.file_digest(file, "sha256").hexdigest()[:12], function, jax.device_put(params)
-            )
+        return cls(label, backbones.digest(path), function, jax.device_put(params))
 
     def __call__(self, pictures: np.ndarray) -> jax.Array:
         """Features of uint8 grey or RGB (batch, height, width, channels), in float32 on every device."""

@@ -1,13 +1,19 @@
 from .augment import Augmentation as Augmentation
 from .codes import decode as decode
 from .codes import discriminate as discriminate
+from .detection import Finding as Finding
 from .detection import calibrate as calibrate
+from .detection import defect_mask as defect_mask
 from .detection import examine as examine
+from .detection import overlay as overlay
 from .encoding import encode as encode
 from .encoding import reconstruct as reconstruct
 from .evaluation import evaluate as evaluate
 from .folders import encode_files as encode_files
-from .folders import examine_files as examine_files
+from .inspection.features import PatchFeatures as PatchFeatures
+from .inspection.method import Coreset as Coreset
+from .inspection.model import Inspector as Inspector
+from .inspection.task import Inspection as Inspection
 from .method import Bidirectional as Bidirectional
 from .model import CLASSES as CLASSES
 from .model import BiGAN as BiGAN
@@ -22,3 +28,5 @@ from .networks.residual import ResidualGenerator as ResidualGenerator
 from .sampling import sample as sample
 from .sampling import walk as walk
 from .task import Generation as Generation
+from .verdicts import Verdicts as Verdicts
+from .verdicts import examine_files as examine_files

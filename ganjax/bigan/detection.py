@@ -6,8 +6,10 @@ novelty score, `memory`, the features of training pictures.
 """
 
 import dataclasses
+import functools
+import logging
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +17,10 @@ import numpy as np
 from scipy import ndimage
 
 from ganjax.bigan import encoding, sets
-from ganjax.bigan.model import BiGAN, Networks, reconstructed
+from ganjax.bigan.inspection.model import Inspector
+from ganjax.bigan.model import AnyModel, BiGAN, Networks, any_model, reconstructed
 from ganjax.data.images import Images
+from ganjax.io.threads import prefetch
 from ganjax.metrics import detection, neighbours
 from ganjax.nn import compute
 from ganjax.types import PathLike, require
@@ -24,112 +28,172 @@ from ganjax.viz import grids
 from ganjax.weights import Model
 
 MOST_HELD_OUT = 5000
+M = TypeVar("M", bound=AnyModel)
+log = logging.getLogger(__name__)
 
 
 class Finding(NamedTuple):
+    """What a model makes of one image."""
+
     score: float
     anomalous: bool
     map: np.ndarray
-    """The local mean squared error of G(E(x)): float32 (height, width), at the size that the model sees."""
+    """float32 (height, width), at the size that the model sees. For an `Inspector` it is the distance to
+    normal patches, and for a BiGAN the local mean squared error of G(E(x))."""
 
 
 def examine(
     model: Model | PathLike, pictures: Iterable[Any], *, false_alarms: float | None = None
 ) -> list[Finding]:
-    """Each picture's score, verdict and map, which depend on no other picture.
+    """Each image's score, verdict and map, which depend on no other image.
 
     Args:
-        false_alarms: the share of normal pictures that may be called anomalous, in place of the model's.
+        model: A calibrated model, or what `ganjax.load` takes.
+        pictures: Arrays of (height, width) or (height, width, channels), of any sizes.
+        false_alarms: The share of normal images that may be called anomalous, in place of the model's.
     """
-    bigan = BiGAN.expect(model)
-    return examine_framed(bigan, encoding.frame_all(bigan, pictures), threshold(bigan, false_alarms))
+    loaded = any_model(model)
+    return examine_framed(loaded, encoding.frame_all(loaded, pictures), threshold(loaded, false_alarms))
 
 
-def examine_framed(model: BiGAN, framed: Sequence[np.ndarray], limit: float) -> list[Finding]:
-    scores, maps = _measure(model, framed)
-    return [
-        Finding(float(score), bool(score > limit), plane) for score, plane in zip(scores, maps, strict=True)
-    ]
+def examine_framed(model: AnyModel, framed: Sequence[np.ndarray], limit: float) -> list[Finding]:
+    return [Finding(score, score > limit, plane) for score, plane in _measure(model, framed)]
 
 
-def threshold(model: BiGAN, false_alarms: float | None = None) -> float:
+def threshold(model: AnyModel, false_alarms: float | None = None) -> float:
     """The score above which a picture is called anomalous."""
     require(
         "normal_scores" in model.extras,
         "the model has no threshold: its weights were changed, or its run held no pictures out. "
         "Set one from normal pictures, with --normal or ganjax.bigan.calibrate",
     )
-    rate = model.detector.false_alarms if false_alarms is None else false_alarms
+    rate = model.false_alarms if false_alarms is None else false_alarms
     return detection.threshold(model.extras["normal_scores"], rate)
 
 
-def calibrate(model: Model | PathLike, data: PathLike, **settings: Any) -> BiGAN:
-    """The model with a threshold set anew, on normal pictures that it was not trained on.
+def warn_of_few(count: int, false_alarms: float) -> None:
+    """Warns if a run holds out too few pictures for its false-alarm rate."""
+    if count < (needed := detection.fewest_examples(false_alarms)):
+        outcome = f"promise only 1 in {count + 1}" if count else "set no threshold"
+        log.warning(
+            f"a false-alarm rate of {false_alarms:g} takes {needed} held-out pictures; "
+            f"{count} {outcome}. Hold more out with --selection.validation."
+        )
 
-    `settings` are fields of `Detector`. The novelty score takes half of the pictures for its memory.
+
+def calibrate(model: Model | PathLike, data: PathLike, **settings: Any) -> AnyModel:
+    """The model with a threshold set anew, on normal images that it was not trained on.
+
+    Args:
+        model: A model, or what `ganjax.load` takes.
+        data: The normal images. The novelty score takes half of them for its memory.
+        **settings: `false_alarms`, and for a BiGAN any other field of `Detector`.
     """
-    bigan = BiGAN.expect(model)
-    bigan = bigan.replace(detector=dataclasses.replace(bigan.detector, **settings))
-    found = sets.open(bigan, data, ("validation", "train"))
-    if bigan.selection.classes and set(bigan.selection.classes) <= set(found.classes):
-        found = found.take(sets.of_classes(found, bigan.selection.classes))
+    loaded = _with_settings(any_model(model), **settings)
+    found = sets.open(loaded, data, ("validation", "train"))
+    if loaded.selection.classes and set(loaded.selection.classes) <= set(found.classes):
+        found = found.take(sets.of_classes(found, loaded.selection.classes))
     found = sets.shuffled(found)
-    remembered = max(len(found) // 2, len(found) - MOST_HELD_OUT) if bigan.detector.score == "novelty" else 0
+    remembers = isinstance(loaded, BiGAN) and loaded.detector.score == "novelty"
+    remembered = max(len(found) // 2, len(found) - MOST_HELD_OUT) if remembers else 0
     require(len(found) > 1, f"{data} has too few pictures to set a threshold")
-    return fit(bigan, found.take(slice(remembered)), found.take(slice(remembered, None)))
+    return fit(loaded, found.take(slice(remembered)), found.take(slice(remembered, None)))
 
 
-def fit(model: BiGAN, train: Images, held_out: Images) -> BiGAN:
+def fit(model: M, train: Images, held_out: Images) -> M:
     """The calibrated model. With too few pictures for its false-alarm rate, it gets the lowest they allow."""
-    detector, extras = model.detector, {}
-    require(
-        not model.selection.crop or detector.score == "region", "a model of patches needs the score region"
-    )
-    if detector.score == "novelty":
-        with _exactly():
-            remembered = encoding.encode_examples(model, sets.shuffled(train, detector.memory))
-        extras["memory"] = remembered.features.astype(np.float16)
-    scores, peaks = _measure_all(model.replace(extras=extras), sets.shuffled(held_out, MOST_HELD_OUT))
-    return model.replace(
-        detector=dataclasses.replace(
-            detector, false_alarms=max(detector.false_alarms, 1 / (len(scores) + 1))
-        ),
-        extras=extras | {"normal_scores": np.sort(scores), "normal_peak": np.median(peaks)[None]},
-    )
+    extras = _memory(model, train) if isinstance(model, BiGAN) else {}
+    measured = measure_all(dataclasses.replace(model, extras=extras), sets.shuffled(held_out, MOST_HELD_OUT))
+    scores, peaks = np.array([(score, plane.max()) for score, plane in measured], np.float32).T
+    extras |= {"normal_scores": np.sort(scores), "normal_peak": np.median(peaks)[None]}
+    lowest = max(model.false_alarms, 1 / (len(scores) + 1))
+    return _with_settings(dataclasses.replace(model, extras=extras), false_alarms=lowest)
 
 
-def score_all(model: BiGAN, found: Images) -> np.ndarray:
-    """The score of each whole picture of a data set."""
-    return _measure_all(model, found)[0]
+def measure_all(model: AnyModel, found: Images) -> Iterator[tuple[float, np.ndarray]]:
+    """The score and map of each whole picture of a data set."""
+    groups: Iterator[Any] = prefetch(lambda i: [found.whole(i)], range(len(found)))
+    if isinstance(model, BiGAN) and not found.crop:
+        groups = sets.batches(model, found)
+    return (result for framed in groups for result in _measure(model, framed))
 
 
-def heat_map(model: BiGAN, plane: np.ndarray) -> np.ndarray:
-    """A map in colour, on one scale for all pictures: a normal one's peak lies a fifth of the way up."""
-    return grids.colour_map(plane / (plane + 4 * model.extras["normal_peak"] + 1e-20), 0, 1)
+def heat_map(model: AnyModel, plane: np.ndarray) -> np.ndarray:
+    """A map in colour, on one scale for all of a model's pictures."""
+    return grids.colour_map(_heat(model, plane), 0, 1)
 
 
-def _measure_all(model: BiGAN, found: Images) -> tuple[np.ndarray, np.ndarray]:
-    """Each picture's score, and its map's peak."""
-    groups: Iterator[Any] = (
-        ([found.whole(i)] for i in range(len(found))) if found.crop else sets.batches(model, found)
-    )
-    results = [
-        (scores, [plane.max() for plane in maps]) for scores, maps in (_measure(model, x) for x in groups)
-    ]
-    scores, peaks = map(np.concatenate, zip(*results, strict=True))
-    return scores, peaks
+def defect_mask(model: Model | PathLike, finding: Finding) -> np.ndarray:
+    """Whether each pixel of a finding's map is part of a defect. None is, unless the image is anomalous.
+
+    The pixel threshold is the median of the held-out normal images' peaks. Of the connected regions above it,
+    those are kept that pass the model's threshold too, and always the one with the map's peak.
+    """
+    loaded, plane = any_model(model), finding.map
+    if not finding.anomalous:
+        return np.zeros(plane.shape, bool)
+    same_units = isinstance(loaded, Inspector) or loaded.detector.score == "region"
+    high = min(threshold(loaded), plane.max()) if same_units else plane.max()
+    regions, _ = ndimage.label(plane >= min(loaded.extras["normal_peak"][0], high), np.ones((3, 3)))
+    return np.isin(regions, np.unique(regions[plane >= high]))
 
 
-def _measure(model: BiGAN, framed: Sequence[np.ndarray]) -> tuple[np.ndarray, Sequence[np.ndarray]]:
+def overlay(model: Model | PathLike, pixels: np.ndarray, finding: Finding) -> np.ndarray:
+    """An image as uint8 RGB, tinted where its map is high, with its defects outlined in red.
+
+    Args:
+        model: The model that examined the image.
+        pixels: The image.
+        finding: What `examine` gave for it.
+    """
+    loaded = any_model(model)
+    (pixels,) = encoding.frame_all(loaded, [pixels])
+    photo = grids.sheet(loaded.space.to_bytes(loaded.space.scale(pixels))[None], border=0)
+    opacity = (0.6 * _heat(loaded, finding.map) - 0.15).clip(0, 1)[..., None]
+    tinted = np.rint(photo + opacity * (np.float32([255, 200, 0]) - photo)).astype(np.uint8)
+    if finding.anomalous:
+        mask, width = defect_mask(loaded, finding), max(pixels.shape[:2]) // 400 + 1
+        tinted[mask & ~ndimage.minimum_filter(mask, 2 * width + 1, mode="constant")] = (255, 0, 0)
+    return tinted
+
+
+def _heat(model: AnyModel, plane: np.ndarray) -> np.ndarray:
+    """From 0 to 1, with a normal picture's peak a fifth of the way up. Distances vary less than errors."""
+    relative = plane / (model.extras["normal_peak"] + np.float32(1e-20))
+    return 1 - 4 / (4 + relative ** (8 if isinstance(model, Inspector) else 1))
+
+
+def _with_settings(model: M, **settings: Any) -> M:
+    if isinstance(model, BiGAN):
+        return dataclasses.replace(model, detector=dataclasses.replace(model.detector, **settings))
+    others = sorted(set(settings) - {"false_alarms"})
+    require(not others, f"a model of bigan-anomaly has no use for {', '.join(others)}")
+    return dataclasses.replace(model, **settings)
+
+
+def _memory(model: BiGAN, train: Images) -> dict[str, np.ndarray]:
+    """What a BiGAN's score needs of the training pictures."""
+    score = model.detector.score
+    require(not model.selection.crop or score == "region", "a model of patches needs the score region")
+    if score != "novelty":
+        return {}
+    with _exactly():
+        remembered = encoding.encode_examples(model, sets.shuffled(train, model.detector.memory))
+    return {"memory": remembered.features.astype(np.float16)}
+
+
+def _measure(model: AnyModel, framed: Sequence[np.ndarray]) -> list[tuple[float, np.ndarray]]:
+    """Each picture's score and map."""
+    if isinstance(model, Inspector):
+        return list(map(model.measure, framed))
     score = model.detector.score
     with _exactly():
         if score == "region":
-            pairs = zip(framed, encoding.reconstruct_framed(model, framed), strict=True)
-            planes = [_map(model, x, again) for x, again in pairs]
-            return np.array([plane.max() for plane in planes]), planes
+            planes = map(functools.partial(_map, model), framed, encoding.reconstruct_framed(model, framed))
+            return [(float(plane.max()), plane) for plane in planes]
         again, found = model.map(_egbad if score == "egbad" else _features, x := np.asarray(framed))
     scores = found if score == "egbad" else neighbours.nearest(found, model.extras["memory"])[0]
-    return scores, list(_map(model, x, again))
+    return list(zip(scores.tolist(), _map(model, x, again), strict=True))
 
 
 def _map(model: BiGAN, x: np.ndarray, again: np.ndarray) -> np.ndarray:

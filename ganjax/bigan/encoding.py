@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from ganjax.bigan import sets, tiles
-from ganjax.bigan.model import BiGAN, Encoding, Networks, reconstructed
+from ganjax.bigan.model import AnyModel, BiGAN, Encoding, Networks, reconstructed
 from ganjax.data.framing import conform
 from ganjax.data.images import Images
 from ganjax.io import images
@@ -29,14 +29,15 @@ def reconstruct(model: Model | PathLike, pictures: Iterable[Any]) -> list[np.nda
     return [bigan.space.to_bytes(x) for x in reconstruct_framed(bigan, frame_all(bigan, pictures))]
 
 
-def frame(model: BiGAN, picture: Picture) -> np.ndarray:
+def frame(model: AnyModel, picture: Picture) -> np.ndarray:
     """The pixels in the form of the model's training data. A model of patches keeps their resolution."""
-    height, width, channels = model.space.shape
+    size, crop, channels, dtype = model.form
+    height, width = crop or (1, 1)
     require(
         picture.pixels.dtype.kind != "f" or np.isfinite(picture.pixels).all(),
         "it has values that are not finite",
     )
-    pixels = conform(picture, model.size, channels, model.space.dtype)
+    pixels = conform(picture, size, channels, dtype)
     require(
         pixels.shape[0] >= height and pixels.shape[1] >= width,
         f"it is {pixels.shape[1]}x{pixels.shape[0]}, smaller than the model's patches of {width}x{height}",
@@ -44,7 +45,7 @@ def frame(model: BiGAN, picture: Picture) -> np.ndarray:
     return pixels
 
 
-def frame_all(model: BiGAN, pictures: Iterable[Any]) -> list[np.ndarray]:
+def frame_all(model: AnyModel, pictures: Iterable[Any]) -> list[np.ndarray]:
     """`frame` for `Picture`s and for arrays of (height, width) or (height, width, channels)."""
     if isinstance(pictures, np.ndarray):
         single = pictures.ndim < 3 or (pictures.ndim == 3 and pictures.shape[2] <= 4)

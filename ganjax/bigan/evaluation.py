@@ -7,18 +7,21 @@ import numpy as np
 from ganjax.backbones import embedder
 from ganjax.backbones.embedder import Embedder
 from ganjax.bigan import detection, encoding, sampling, sets
-from ganjax.bigan.model import BiGAN, reconstructed
+from ganjax.bigan.inspection.model import Inspector
+from ganjax.bigan.model import AnyModel, BiGAN, any_model, reconstructed
+from ganjax.bigan.truth import GroundTruth
 from ganjax.data import datasets
 from ganjax.data.images import Images
 from ganjax.data.parts import Choice
 from ganjax.metrics import realism
-from ganjax.metrics.detection import ranking
+from ganjax.metrics.detection import PixelCounts, ranking
 from ganjax.metrics.neighbours import nearest, nearest_other
 from ganjax.types import PathLike, require
+from ganjax.weights import Model
 
 
 def evaluate(
-    model: BiGAN | PathLike,
+    model: Model | PathLike,
     data: PathLike,
     *,
     split: Choice | None = None,
@@ -29,9 +32,14 @@ def evaluate(
     count: int | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Reconstruction error, and whichever other figures the data and the options allow.
+    """How well a model finds anomalies, if the data has any; and a BiGAN's reconstruction error and more.
+
+    With masks in a folder `ground_truth`, as MVTec AD has them, the maps are scored too.
 
     Args:
+        model: A model, or what `ganjax.load` takes.
+        data: A data set.
+        split: The split to score. By default, one that the model was not trained on.
         neighbours: labelled data for 1-NN accuracy to look pictures up in. By default it is the data's own
             training part, or else each picture is looked up among the others.
         anomalous: the classes that AUROC counts as anomalies. By default, those that training never saw.
@@ -39,17 +47,28 @@ def evaluate(
         backbone_weights: a file or hf:// address, in place of the backbone's usual weights.
         count: how many samples those figures draw, and the most real pictures that they use.
             By default, as many as the data has.
+        seed: The seed of those samples.
     """
-    model = BiGAN.expect(model)
-    require(
-        backbone or (backbone_weights is None and count is None), "backbone_weights and count need a backbone"
-    )
+    model = any_model(model, backbone_weights)
+    if isinstance(model, Inspector):
+        require(
+            neighbours is None and backbone is None and count is None,
+            "a model of bigan-anomaly has no use for neighbours, backbone or count",
+        )
+    else:
+        require(
+            backbone or (backbone_weights is None and count is None),
+            "backbone_weights and count need a backbone",
+        )
     require(count is None or count >= 4, f"count must be at least 4, not {count}")
     network = Embedder.load(backbone, backbone_weights) if backbone else None
     parts = datasets.open(data)
     # The classes that a run passed over are its anomalies.
     name, found = model.selection.scored(data, parts, split, model.splits, bool(model.selection.classes))
     found = sets.conform(model, found, data)
+    names, figures = _anomalous(model, found, anomalous, data), {"split": name, "count": len(found)}
+    if isinstance(model, Inspector):
+        return figures | _detection(model, found, names, data)
 
     bank, classifiable = None, found.labels is not None and not found.crop
     if neighbours is not None:
@@ -63,11 +82,10 @@ def evaluate(
         train = parts["train"] if whole else model.selection.scored(data, parts, "train", model.splits)[1]
         bank = sets.conform(model, train, data)
 
-    names = _anomalous(model, found, anomalous, data)
     normal = found.take(~sets.of_classes(found, names)) if names else found
     return (
-        {"split": name, "count": len(found)}
-        | (_detection(model, found, names) if names else {})
+        figures
+        | (_detection(model, found, names, data) if names else {})
         | reconstruction(model, normal)
         | nearest_neighbour(model, found, bank)
         | (realism_of(model, normal, network, count, seed) if network else {})
@@ -121,11 +139,13 @@ def realism_of(
     )
 
 
-def _anomalous(model: BiGAN, found: Images, named: tuple[str, ...] | None, data: PathLike) -> tuple[str, ...]:
+def _anomalous(
+    model: AnyModel, found: Images, named: tuple[str, ...] | None, data: PathLike
+) -> tuple[str, ...]:
     """The classes that count as anomalies."""
     present = sets.classes_in(found)
     if named is None:
-        unseen = tuple(name for name in present if name not in model.normal)
+        unseen = tuple(name for name in present if name not in (model.normal or ("good",)))
         return unseen if model.extras and len(unseen) < len(present) else ()
     unknown = [name for name in named if name not in present]
     require(
@@ -134,11 +154,28 @@ def _anomalous(model: BiGAN, found: Images, named: tuple[str, ...] | None, data:
     return named
 
 
-def _detection(model: BiGAN, found: Images, anomalous: tuple[str, ...]) -> dict[str, Any]:
-    limit, truth = detection.threshold(model), sets.of_classes(found, anomalous)
-    scores = detection.score_all(model, found)
-    return ranking(scores, truth) | {
-        "anomalous": list(anomalous),
-        "detected": float(np.mean(scores[truth] > limit)),
-        "false_alarms": float(np.mean(scores[~truth] > limit)),
-    }
+def _detection(model: AnyModel, found: Images, anomalous: tuple[str, ...], data: PathLike) -> dict[str, Any]:
+    """The figures of all kinds of anomaly together, and of each against the normal pictures."""
+    limit, labels = detection.threshold(model), () if found.labels is None else found.labels
+    kinds = np.array([found.classes[label] for label in labels] or [""] * len(found))
+    normal = ~np.isin(kinds, anomalous)
+    truth = GroundTruth.find(data, [found.name(i) for i in np.flatnonzero(~normal)]) if anomalous else None
+    scores, pixels = np.zeros(len(found)), {kind: PixelCounts() for kind in (None, *anomalous) if truth}
+    for i, (scores[i], plane) in enumerate(detection.measure_all(model, found)):
+        if truth and normal[i]:
+            pixels[None].add(plane, np.zeros(plane.shape, bool))
+        elif truth:
+            pixels[kinds[i]].add(plane, truth.read(found.name(i), plane.shape, model.form.size))
+
+    def figures(*some: str) -> dict[str, float]:
+        chosen = np.isin(kinds, some)
+        return (
+            ranking(scores[chosen | normal], chosen[chosen | normal])
+            | (PixelCounts.ranking([pixels[kind] for kind in (None, *some)]) if truth else {})
+            | {"detected": float(np.mean(scores[chosen] > limit))}
+        )
+
+    found_all = figures(*anomalous) | {"anomalous": list(anomalous)} if anomalous else {}
+    by_kind = {kind: {"count": int(np.sum(kinds == kind))} | figures(kind) for kind in anomalous}
+    false_alarms = {"false_alarms": float(np.mean(scores[normal] > limit))}
+    return found_all | false_alarms | ({"by_kind": by_kind} if len(by_kind) > 1 else {})

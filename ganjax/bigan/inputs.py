@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ganjax import jobs
 from ganjax.bigan import encoding
-from ganjax.bigan.model import BiGAN
+from ganjax.bigan.model import AnyModel, BiGAN
 from ganjax.data import arrays, datasets
 from ganjax.data.images import Images
 from ganjax.io import images
@@ -37,14 +37,14 @@ class Input(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Inputs:
     job: Job
-    model: BiGAN
+    model: AnyModel
     all: list[Input]
     base: Path
     """The folder that the names start from."""
 
     @classmethod
     def gather(
-        cls, job: Job, model: BiGAN, inputs: PathLike | Sequence[PathLike], outside: Path | None = None
+        cls, job: Job, model: AnyModel, inputs: PathLike | Sequence[PathLike], outside: Path | None = None
     ) -> Self:
         """Every picture once."""
         given = jobs.paths(inputs, datasets.is_catalogue)
@@ -83,12 +83,13 @@ class Inputs:
         self, function: Callable[[list[np.ndarray]], Iterable[T]], known: Container[str]
     ) -> Iterator[tuple[Input, T]]:
         """Each input that is not known and does not fail, with `function`'s row for its framed picture."""
-        job, due = self.job, [x for x in self.all if x.name not in known]
-        whole_photos = bool(self.model.selection.crop)  # they take room
-        size, threads = (1, 2) if whole_photos else (4 * self.model.batch_size, THREADS)
+        job, model, due = self.job, self.model, [x for x in self.all if x.name not in known]
+        size, threads = 1, 2  # whole photos take room
+        if isinstance(model, BiGAN) and not model.form.crop:
+            size, threads = 4 * model.batch_size, THREADS
 
         def frame(x: Input) -> tuple[Input, np.ndarray]:
-            return x, encoding.frame(self.model, x.read())
+            return x, encoding.frame(model, x.read())
 
         def apply(some: list[tuple[Input, np.ndarray]]) -> Iterable[T]:
             return function([pixels for _, pixels in some])
@@ -113,7 +114,7 @@ def _one(path: Path, name: str) -> Input:
     return Input(name, path, path, functools.partial(images.read, path))
 
 
-def _array(model: BiGAN, path: Path, name: str) -> list[Input]:
+def _array(model: AnyModel, path: Path, name: str) -> list[Input]:
     """The picture that a NumPy file holds, or each of its stack."""
     several = path.suffix.lower() == ".npz"
     if not several:

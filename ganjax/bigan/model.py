@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import math
+import os
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -12,12 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ganjax import config
+from ganjax.bigan.inspection.features import PatchFeatures
+from ganjax.bigan.inspection.model import Inspector
 from ganjax.bigan.networks.reference import ReferenceDiscriminator, ReferenceEncoder, ReferenceGenerator
 from ganjax.bigan.networks.residual import ResidualDiscriminator, ResidualEncoder, ResidualGenerator
-from ganjax.bigan.space import Space, unit_length
+from ganjax.bigan.space import Form, Space, unit_length
 from ganjax.data.selection import Selection
 from ganjax.nn import compute
-from ganjax.types import Params, PyTree, require, require_choice, require_positive
+from ganjax.types import Params, PathLike, PyTree, require, require_choice, require_positive
 from ganjax.weights import Model, check_match
 
 NETWORKS = ("generator", "encoder", "discriminator")
@@ -103,10 +106,23 @@ class BiGAN(Model):
         """`function(networks, *batches)` over any number of examples, as NumPy arrays."""
         return self.gather(lambda batches: self._run(function, *batches), [arrays], self.batch_size)
 
+    @classmethod
+    def expect(cls, model: Any) -> Self:
+        model = Model.expect(model)
+        require(
+            not isinstance(model, Inspector),
+            "a model of bigan-anomaly only finds anomalies, and this needs a BiGAN's networks",
+        )
+        return super().expect(model)
+
     @property
-    def size(self) -> tuple[int, int] | None:
-        """The height and width that pictures are brought to. None if they stay as they are."""
-        return self.selection.size if self.selection.crop else self.space.shape[:2]
+    def form(self) -> Form:
+        crop, shape = self.selection.crop, self.space.shape
+        return Form(self.selection.size if crop else shape[:2], crop, shape[2], self.space.dtype)
+
+    @property
+    def false_alarms(self) -> float:
+        return self.detector.false_alarms
 
     @property
     def batch_size(self) -> int:
@@ -131,8 +147,11 @@ class BiGAN(Model):
         check_match(shapes, {"params": self.params, "variables": self.variables}, "the weights do not fit")
 
 
+AnyModel: TypeAlias = BiGAN | Inspector
 CLASSES = (
     BiGAN,
+    Inspector,
+    PatchFeatures,
     Space,
     Selection,
     Detector,
@@ -143,6 +162,14 @@ CLASSES = (
     ResidualEncoder,
     ResidualDiscriminator,
 )
+
+
+def any_model(model: Model | PathLike, backbone_weights: PathLike | None = None) -> AnyModel:
+    """A model that finds anomalies, loaded if need be. An `Inspector` may be told where its backbone is."""
+    model = Model.expect(model)
+    if not isinstance(model, Inspector):
+        return BiGAN.expect(model)
+    return model.replace(backbone_weights=os.fspath(backbone_weights)) if backbone_weights else model
 
 
 def reconstructed(networks: Networks, x: jax.Array) -> jax.Array:

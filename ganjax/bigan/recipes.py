@@ -1,8 +1,12 @@
 """BiGAN's recipes."""
 
 import dataclasses
+from typing import Any
 
+from ganjax import config
 from ganjax.bigan.augment import Augmentation
+from ganjax.bigan.inspection.method import Coreset
+from ganjax.bigan.inspection.task import Inspection
 from ganjax.bigan.method import Bidirectional
 from ganjax.bigan.model import Detector
 from ganjax.bigan.networks.reference import ReferenceDiscriminator, ReferenceEncoder, ReferenceGenerator
@@ -75,9 +79,9 @@ MODERN = Recipe(
     batch_size=32,
 )
 
-ANOMALY = Recipe(
-    "bigan-anomaly",
-    summary="for inspection photos: learns normal patches at full resolution, and scores the worst region",
+PIXELS = Recipe(
+    "bigan-pixels",
+    summary="a BiGAN of 16x16 patches, for anomalies in data that a pretrained backbone cannot take",
     task=Generation(Selection(crop=(16, 16), validation=0.25), Detector("region")),
     stages=(
         Stage(
@@ -92,4 +96,30 @@ ANOMALY = Recipe(
     run=RunSettings(eval_every=6000, save_every_seconds=1800.0),  # each save scores the held-out photos
 )
 
-RECIPES = (DEMO, REFERENCE, MODERN, ANOMALY)
+
+class _OnePass(Recipe):
+    """Unless it is given a length, this recipe sees each example once."""
+
+    def lengths(self, examples: int) -> dict[str, int]:
+        return Recipe.lengths(
+            self if self.steps or self.epochs else dataclasses.replace(self, epochs=1), examples
+        )
+
+    def as_begun(self, stored: dict[str, Any]) -> Recipe:
+        """Release 0.1.0's recipe of this name was today's `bigan-pixels`, and its runs go on as that."""
+        if stored["task"] != "Generation":
+            return self
+        usual, given = config.flat(ANOMALY), config.settings(self)
+        changed = {name: given[name].value for name, x in config.flat(self).items() if x != usual.get(name)}
+        return dataclasses.replace(config.override(PIXELS, changed), name=self.name)
+
+
+ANOMALY = _OnePass(
+    "bigan-anomaly",
+    summary="for inspection photos: finds defects by the distance to normal patches in DINOv2's features",
+    task=Inspection(),
+    stages=(Stage("patches", Coreset(), steps=1),),
+    run=RunSettings(log_every=1, save_every_seconds=1800.0),  # each save scores the held-out photos
+)
+
+RECIPES = (DEMO, REFERENCE, MODERN, ANOMALY, PIXELS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ganjax.bigan.model import BiGAN
+from ganjax.bigan.model import AnyModel, BiGAN
 from ganjax.data import datasets, framing, parts
 from ganjax.data.images import Images
 from ganjax.data.layout import Split
@@ -12,15 +12,15 @@ from ganjax.data.source import every_example
 from ganjax.types import PathLike, naming, require
 
 
-def open(model: BiGAN, data: PathLike, preferences: Sequence[Split] = parts.FOR_SCORING) -> Images:
+def open(model: AnyModel, data: PathLike, preferences: Sequence[Split] = parts.FOR_SCORING) -> Images:
     """The first of these parts that the data has of its own, with all its classes."""
     return conform(model, parts.choose(datasets.open(data), data, preferences), data)
 
 
-def conform(model: BiGAN, found: Images, data: PathLike) -> Images:
+def conform(model: AnyModel, found: Images, data: PathLike) -> Images:
     """The pictures at the model's size, depth and channels. `data` names them in errors."""
     with naming(data):
-        return framing.frame(found, model.size, model.selection.crop, model.space.shape[2], model.space.dtype)
+        return framing.frame(found, *model.form)
 
 
 def batches(model: BiGAN, found: Images) -> Iterator[np.ndarray]:

@@ -1,7 +1,7 @@
 """The pictures and codes that a BiGAN maps between."""
 
 import dataclasses
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,17 @@ import numpy as np
 from ganjax.bigan.networks.given import Given
 from ganjax.nn.layers import nearest
 from ganjax.types import require
+
+
+class Form(NamedTuple):
+    """What images are converted to for a model, as the arguments of `framing.frame`."""
+
+    size: tuple[int, int] | None
+    """The height and width that they are brought to. None if they stay as they are."""
+    crop: tuple[int, int] | None
+    """For a model of patches, the least height and width."""
+    channels: int
+    dtype: str
 
 
 @jax.tree_util.register_static

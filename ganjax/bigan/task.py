@@ -1,7 +1,6 @@
 """A BiGAN's data for a run: pictures to train on, and others to set the threshold and to be judged on."""
 
 import dataclasses
-import logging
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +12,12 @@ from ganjax.bigan.model import BiGAN, Detector, reconstructed
 from ganjax.data.images import Images
 from ganjax.data.selection import Selection
 from ganjax.data.source import batch_at
-from ganjax.metrics.detection import fewest_examples
 from ganjax.nn.layers import nearest
 from ganjax.training import Splits
 from ganjax.types import require
 from ganjax.viz import grids
 
 MAX_SIDE = 1024
-log = logging.getLogger(__name__)
 
 
 class HeldOut(NamedTuple):
@@ -30,6 +27,8 @@ class HeldOut(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Generation:
+    """A BiGAN's task: images of one size, or random patches of them."""
+
     selection: Selection = Selection()
     detector: Detector = Detector()
     backbone: embedder.Name | None = None
@@ -46,13 +45,8 @@ class Generation:
             max(height, width) <= MAX_SIDE,
             f"{data}: {width}x{height} is over the limit of {MAX_SIDE} a side; set --size HEIGHT WIDTH",
         )
-        count, needed = len(parts.validation or ()), fewest_examples(self.detector.false_alarms)
-        if count < needed:
-            outcome = f"promise only 1 in {count + 1}" if count else "set no threshold"
-            log.warning(
-                f"a false-alarm rate of {self.detector.false_alarms:g} takes {needed} held-out pictures; "
-                f"{count} {outcome}. Hold more out with --selection.validation."
-            )
+        count = len(parts.validation or ())
+        detection.warn_of_few(count, self.detector.false_alarms)
         require(
             not self.backbone or count >= 4, f"a backbone needs at least 4 held-out pictures, not {count}"
         )

@@ -17,34 +17,41 @@ def anomalies(
     out: Path,
     false_alarms: float | None = None,
     maps: bool = True,
+    write: tuple[Literal["maps", "overlays", "masks", "raw_maps"], ...] | None = None,
     normal: str | None = None,
     score: Literal["novelty", "region", "egbad"] | None = None,
+    backbone_weights: str | None = None,
     overwrite: bool = False,
 ) -> int:
-    """Scores pictures with a BiGAN that was trained on normal ones, and prints a summary as JSON.
+    """Scores images with a model that was trained on normal ones, and prints a summary as JSON.
 
     Args:
         model: A run folder, a .safetensors file or hf://owner/repo/file.
-        inputs: Pictures, folders, .npy or .npz stacks, or data sets such as tfds:NAME.
-        out: The folder for scores.csv, and for heat maps under maps/.
-        false_alarms: The share of normal pictures that may be called anomalous. By default, the model's.
-        maps: Whether to write the heat maps.
-        normal: Normal pictures that the model was not trained on, to set the threshold anew.
-        score: With --normal: another score than the model's.
+        inputs: Images, folders, .npy or .npz stacks, or data sets such as tfds:NAME.
+        out: The folder for scores.csv, report.html and each image's files.
+        false_alarms: The share of normal images that may be called anomalous. By default, the model's.
+        maps: Whether to write any files for each image.
+        write: Which to write. By default all kinds for a model of patches, and maps for any other.
+        normal: Normal images that the model was not trained on, to set the threshold anew.
+        score: With --normal, for a BiGAN: another score than the model's.
+        backbone_weights: For bigan-anomaly: where the file of the backbone's weights is now.
         overwrite: Replaces the results of other inputs, and files that ganjax did not write.
     """
     require(normal or not score, "another score needs its own threshold; give normal pictures with --normal")
-    loaded = ganjax.load(model)
+    from ganjax.bigan.model import any_model
+
+    loaded = any_model(model, backbone_weights)
     if normal:
         loaded = ganjax.bigan.calibrate(loaded, normal, **({"score": score} if score else {}))
     report = ganjax.bigan.examine_files(
-        loaded, inputs, out, false_alarms=false_alarms, maps=maps, overwrite=overwrite
+        loaded, inputs, out, false_alarms=false_alarms, maps=maps, write=write, overwrite=overwrite
     )
     summary = {
         "pictures": len(report.scores),
         "anomalous": len(report.anomalous),
         "threshold": report.threshold,
         "scores": files.shown(out / "scores.csv"),
+        "report": files.shown(out / "report.html"),
     }
     return finish(report, [json.dumps(summary)])
 

@@ -1,6 +1,7 @@
 """How well scores put anomalies above normal examples, and where to draw the line."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -20,6 +21,54 @@ def ranking(scores: np.ndarray, anomalous: np.ndarray) -> dict[str, float]:
         "auroc": float(roc_auc_score(anomalous, scores)),
         "auprc": float(average_precision_score(anomalous, scores)),
     }
+
+
+class PixelCounts:
+    """Histograms of anomaly maps' values inside and outside the true masks, for any number of pixels.
+
+    Values must not be negative. Those that agree to about 1 part in 2,000 count as ties.
+
+    >>> counts = PixelCounts()
+    >>> counts.add(np.array([[0.1, 0.4, 0.35, 0.8]]), np.array([[False, False, True, True]]))
+    >>> PixelCounts.ranking([counts])
+    {'pixel_auroc': 0.75, 'pixel_ap': 0.8333333333333333, 'aupro': 0.5}
+    """
+
+    _DROPPED_BITS = 12
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((3, 1 << (31 - self._DROPPED_BITS)))
+        """Of normal pixels, of defective ones, and of those again, each over the area of its defect."""
+
+    def add(self, plane: np.ndarray, mask: np.ndarray) -> None:
+        """Counts a (height, width) map, with its boolean mask. A defect is an 8-connected region of that."""
+        from scipy import ndimage
+
+        # The bits of floats that are not negative are in the order of their values.
+        bins = np.abs(plane, dtype=np.float32).view(np.int32) >> self._DROPPED_BITS
+        defects = ndimage.label(mask, np.ones((3, 3)))[0][mask]
+        np.add.at(self._counts[0], bins[~mask], 1.0)
+        np.add.at(self._counts[1], bins[mask], 1.0)
+        np.add.at(self._counts[2], bins[mask], 1 / np.bincount(defects)[defects])
+
+    @staticmethod
+    def ranking(parts: Iterable["PixelCounts"], limit: float = 0.3) -> dict[str, float]:
+        """Pixel AUROC, pixel average precision and AUPRO, of all the parts together.
+
+        AUPRO (Bergmann et al., 2021) weighs small and large defects alike. It is the mean share of a defect
+        that is found, averaged over false-positive rates from 0 to `limit`.
+        """
+        counts: np.ndarray = np.sum([part._counts for part in parts], 0)
+        require(counts[:2].any(1).all(), "pixel AUROC needs both normal and defective pixels in the masks")
+        above = np.pad(counts[:, counts.any(0)][:, ::-1].cumsum(1), ((0, 0), (1, 0)))
+        false, recall, overlap = above / above[:, -1:]
+        within = false <= limit
+        curve = np.r_[overlap[within], np.interp(limit, false, overlap)], np.r_[false[within], limit]
+        return {
+            "pixel_auroc": float(np.trapezoid(recall, false)),
+            "pixel_ap": float(np.diff(recall) @ (above[1, 1:] / above[:2, 1:].sum(0))),
+            "aupro": float(np.trapezoid(*curve) / limit),
+        }
 
 
 def fewest_examples(false_alarms: float) -> int:

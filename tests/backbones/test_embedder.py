@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -47,8 +48,12 @@ def test_dinov2_matches_timm_on_the_hubs_weights():
     grid = torch.nn.functional.interpolate(torch.tensor(grid.mT).reshape(1, -1, 37, 37), 16, mode="bicubic")
     state["pos_embed"] = np.concatenate([token, grid.flatten(2).mT], 1)
     theirs, x = on_meta("vit_small_patch14_dinov2", state, img_size=224), photo(224, 224)[None]
-    want = theirs(torch.tensor((x / np.float32(255) - backbones.MEAN) / backbones.STD).permute(0, 3, 1, 2))
-    np.testing.assert_allclose(Embedder.load("dinov2")(x), want, atol=1e-4)
+    normalised, ours = (x / np.float32(255) - backbones.MEAN) / backbones.STD, Embedder.load("dinov2")
+    np.testing.assert_allclose(ours(x), theirs(given := torch.tensor(normalised).permute(0, 3, 1, 2)), atol=1e-4)
+
+    want = np.stack(theirs.get_intermediate_layers(given, [0, 1]))
+    got = jax.jit(lambda params: dinov2.patches(dinov2.in_bfloat16(params), normalised, (1, 2)))(ours.params)
+    assert np.linalg.norm(got - want) < 0.01 * np.linalg.norm(want)
 
 
 @pytest.mark.parametrize("name", HUB)

@@ -21,3 +21,22 @@ def test_a_threshold_keeps_its_promise_on_few_examples(count, rate, expected):
 def test_a_rate_that_the_examples_cannot_promise_is_refused():
     with pytest.raises(ganjax.UserError, match="at least 99 held-out"):
         detection.threshold(np.arange(98.0), 0.01)
+
+
+def test_pixel_figures_match_scikit_learn_and_aupro_matches_its_definition():
+    masks = np.zeros((2, 20, 20), bool)
+    defects = [np.s_[0, 2:12, 2:12], np.s_[0, 15:17, 15:17], np.s_[1, [3, 4], [3, 4]]]
+    for defect in defects:
+        masks[defect] = True
+    maps = np.random.default_rng(0).integers(200, size=masks.shape) + 90.0 * masks
+    parts = [detection.PixelCounts(), detection.PixelCounts()]
+    for part, plane, mask in zip(parts, maps, masks, strict=True):
+        part.add(plane, mask)
+    got, want = detection.PixelCounts.ranking(parts), detection.ranking(maps.ravel(), masks.ravel())
+    assert (got["pixel_auroc"], got["pixel_ap"]) == pytest.approx((want["auroc"], want["auprc"]))
+
+    levels = np.arange(300, -1, -1)
+    false = [np.mean(maps[~masks] >= level) for level in levels]
+    overlap = [np.mean([np.mean(maps[defect] >= level) for defect in defects]) for level in levels]
+    area = np.interp(np.linspace(1e-9, 0.3, 10_000), false, overlap).mean()
+    assert got["aupro"] == pytest.approx(area, abs=1e-3)

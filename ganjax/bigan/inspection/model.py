@@ -1,0 +1,97 @@
+"""A trained model for inspection."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from ganjax import config
+from ganjax.bigan.inspection import tiling
+from ganjax.bigan.inspection.features import PatchFeatures, load_backbone
+from ganjax.bigan.inspection.memory import Bank
+from ganjax.bigan.space import Form, Space
+from ganjax.data.selection import Selection
+from ganjax.nn import compute
+from ganjax.types import Params, UserError, require, require_positive
+from ganjax.weights import Model
+
+ANY_SIZE = (1, 1)
+"""The crop with which a data set keeps its images' own sizes."""
+SMOOTHING = 0.5
+"""The standard deviation, in patches, of the Gaussian window that a map is averaged over."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Inspector(Model):
+    """The model that `bigan-anomaly` trains: a memory bank of normal patches for each of some layers.
+
+    `params["memory"]["features"]` is (layers, patches, width). The backbone's weights are not part of it.
+    """
+
+    kind: ClassVar[str] = "bigan"
+    features: PatchFeatures
+    space: Space
+    backbone_digest: str
+    """Identifies the file of the backbone's weights, since the memory is of no use with others."""
+    backbone_weights: str | None = config.free(None)
+    """That file or its hf:// address. None for the hub's DINOv2-small."""
+    tile: int = 336
+    """The side, in an image's own pixels, that its tiles come nearest to."""
+    selection: Selection = config.free(Selection())
+    """How the run chose and split its data."""
+    false_alarms: float = config.free(0.05)
+    """The share of normal images that may be called anomalous."""
+    normal: tuple[str, ...] = config.free(())
+    """The classes that the training data had examples of."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "tile")
+
+    @property
+    def form(self) -> Form:
+        return Form(self.selection.size, ANY_SIZE, self.space.shape[2], self.space.dtype)
+
+    def load_backbone(self) -> Params:
+        """The backbone's weights, on the device. Only the first call reads them."""
+        return load_backbone(self.backbone_weights, self.backbone_digest)
+
+    def measure(self, pixels: np.ndarray) -> tuple[float, np.ndarray]:
+        """The score and the map of an image in the model's form.
+
+        A patch's distance from the memory is averaged over the layers. The score is the highest of those, and
+        the map is all of them, smoothed and at the image's size.
+        """
+        require(np.isfinite(pixels).all(), "the data has values that are not finite")
+        run = functools.partial(_distances, self.features, self.space, self.load_backbone(), self._banks)
+        size = 1 if compute.current().platform == "cpu" else 8
+        distances = self.gather(run, [tiling.cut(pixels, self.tile)], size)
+        coarse = tiling.join(distances, *tiling.layout(pixels, self.tile))
+        smooth = Image.fromarray(ndimage.gaussian_filter(coarse, SMOOTHING, mode="nearest"))
+        return float(coarse.max()), np.array(smooth.resize(pixels.shape[1::-1], Image.Resampling.BILINEAR))
+
+    @functools.cached_property
+    def _banks(self) -> list[Bank]:
+        return list(map(jax.jit(Bank.of), self.params["memory"]["features"]))
+
+    def check(self) -> None:
+        shape = np.shape(self.params["memory"]["features"])
+        require(
+            len(shape) == 3 and shape[0] == len(self.features.layers), "the memory does not fit the layers"
+        )
+
+    def _weights_with(self, others: Sequence[Any]) -> list[Params]:
+        raise UserError("memory banks cannot be averaged; to add images to one, train with --init")
+
+
+@functools.partial(compute.jit, static_argnums=0)
+def _distances(
+    features: PatchFeatures, space: Space, backbone: Params, banks: list[Bank], tiles: jax.Array
+) -> jax.Array:
+    layers = zip(banks, features(backbone, space.scale(tiles)), strict=True)
+    return jnp.stack([bank.distances(x) for bank, x in layers]).mean(0).reshape(len(tiles), -1)
