@@ -105,7 +105,7 @@ def compare_runs(runs: Iterable[PathLike]) -> "Comparison":
     for run in map(str, [runs] if isinstance(runs, str | os.PathLike) else runs):
         record = run_folder.read(files.local(run) / run_folder.CONFIG)
         built_in = _relatives(record.recipe).get(record.recipe)
-        records[run] = record.migrated(built_in) if built_in else record
+        records[run] = record.migrated(built_in.as_begun(record.settings)) if built_in else record
     require(records, "name at least one run folder")
     return Comparison.of(records)
 

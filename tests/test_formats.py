@@ -24,7 +24,7 @@ RELEASED = json.loads(RUNS.with_name("settings_v1.json").read_text())
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_version_1_run_of_any_recipe_has_todays_settings(name):
-    recipe = migrations.as_begun(RELEASED[name], ganjax.recipe(name))
+    recipe = migrations.as_begun(RELEASED[name], ganjax.recipe(name).as_begun(RELEASED[name]))
     assert config.differences(migrations.from_version_1(RELEASED[name], recipe), recipe) == []
 
 
@@ -45,6 +45,18 @@ def test_a_version_1_setting_keeps_its_name_and_its_stored_value(name, old, valu
     stored = migrations.from_version_1(RELEASED[name] | {old: value}, recipe)
     assert config.differences(stored, recipe) == []
     assert len(config.differences(stored, ganjax.recipe(name))) == 1
+
+
+def test_a_version_1_run_of_bigan_anomaly_goes_on_as_the_bigan_that_it_was(tmp_path):
+    stored = RELEASED["bigan-anomaly"]
+    given = {"data": "parts", "false_alarms": 0.1, "steps": 7000}
+    continued = ganjax.recipe("bigan-anomaly", **given).as_begun(stored)
+    assert config.flat(continued) == config.flat(ganjax.recipe("bigan-pixels", **given))
+
+    record = json.loads((RUNS / "bigan/config.json").read_text())
+    changes = {"recipe": "bigan-anomaly", "settings": stored | {"gan.gamma": 2.0}}
+    (path := tmp_path / "config.json").write_text(json.dumps(record | changes))
+    assert config.flat(ganjax.recipe(path)) == config.flat(ganjax.recipe("bigan-pixels", gamma=2.0))
 
 
 def test_a_version_1_esrgan_run_keeps_both_generators():

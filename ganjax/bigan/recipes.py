@@ -107,7 +107,7 @@ class _OnePass(Recipe):
 
     def as_begun(self, stored: dict[str, Any]) -> Recipe:
         """Release 0.1.0's recipe of this name was today's `bigan-pixels`, and its runs go on as that."""
-        if stored["task"] != "Generation":
+        if stored.get("task") != "Generation":
             return self
         usual, given = config.flat(ANOMALY), config.settings(self)
         changed = {name: given[name].value for name, x in config.flat(self).items() if x != usual.get(name)}

@@ -207,6 +207,13 @@ class Recipe:
         require(0 <= self.seed < 2**32, f"seed must be from 0 to {2**32 - 1}, not {self.seed}")
         require(len({stage.name for stage in self.stages}) == len(self.stages), "two stages share a name")
 
+    def as_begun(self, stored: dict[str, Any]) -> "Recipe":
+        """Returns the recipe that continues a run of this name, given the settings that the run stored.
+
+        It is this one, unless a release gave the name to another task and method.
+        """
+        return self
+
     def lengths(self, examples: int) -> dict[str, int]:
         """Returns the steps of each stage that is not skipped, given the number of training examples."""
         stages = [stage for stage in self.stages if stage.steps]

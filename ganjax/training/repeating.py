@@ -34,6 +34,7 @@ def recipe_of(record: Record, folder: Path, built_in: Recipe, relatives: Iterabl
         part for part in config.parts((*trees, *choices, *modules)) if part.__module__.startswith("ganjax.")
     ]
     try:
+        built_in = built_in.as_begun(record.settings)
         settings = record.migrated(built_in).settings
         recipe = config.unflatten(built_in, settings, known)
     except (AttributeError, KeyError, TypeError) as error:

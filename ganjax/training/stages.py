@@ -62,7 +62,7 @@ def run(recipe: Recipe, folder: Path, load: Loader, writers: Sequence[Writer] = 
         with hosts.in_step():
             if run_folder.has_begun(folder):
                 stored = json.loads((folder / run_folder.CONFIG).read_bytes())
-                recipe = migrations.as_begun(stored["settings"], recipe)
+                recipe = migrations.as_begun(stored["settings"], recipe.as_begun(stored["settings"]))
             data, frozen = prepare(recipe)
             claim = stack.enter_context(run_folder.claim(folder)) if hosts.leads() else None
         stages = [stage for stage in recipe.stages if stage.steps]

@@ -49,7 +49,9 @@ def test_dinov2_matches_timm_on_the_hubs_weights():
     state["pos_embed"] = np.concatenate([token, grid.flatten(2).mT], 1)
     theirs, x = on_meta("vit_small_patch14_dinov2", state, img_size=224), photo(224, 224)[None]
     normalised, ours = (x / np.float32(255) - backbones.MEAN) / backbones.STD, Embedder.load("dinov2")
-    np.testing.assert_allclose(ours(x), theirs(given := torch.tensor(normalised).permute(0, 3, 1, 2)), atol=1e-4)
+    np.testing.assert_allclose(
+        ours(x), theirs(given := torch.tensor(normalised).permute(0, 3, 1, 2)), atol=1e-4
+    )
 
     want = np.stack(theirs.get_intermediate_layers(given, [0, 1]))
     got = jax.jit(lambda params: dinov2.patches(dinov2.in_bfloat16(params), normalised, (1, 2)))(ours.params)

@@ -163,12 +163,13 @@ def test_a_model_takes_in_more_normal_images_and_keeps_what_it_knew(home, tmp_pa
 def test_without_its_own_backbone_a_model_stops_and_says_so(home, tmp_path, capsys):
     model = ganjax.load(home / "run").replace(backbone_weights=str(tmp_path / "moved.safetensors"))
     model.save(moved := tmp_path / "model.safetensors")
+    other = save_backbone(tmp_path / "other.safetensors", seed=1)
     use = "anomalies", moved, home / "parts/test", "--out", tmp_path / "out"
     train = "train", "bigan-anomaly", "--data", home / "parts", "--workdir", tmp_path / "run"
     for words, cause in [
         (use, "needs DINOv2's pretrained weights"),
         ((*train, "--backbone-weights", tmp_path / "absent"), "needs DINOv2's pretrained weights"),
-        ((*use, "--backbone-weights", save_backbone(tmp_path / "other", 1)), "is not the backbone"),
+        ((*use, "--backbone-weights", other), "is not the backbone"),
         ((*use, "--normal", home / "parts", "--score", "region"), "no use for score"),
         (("sample", moved, "--out", tmp_path / "x.png"), "only finds anomalies"),
         (("weights", "average", moved, moved, "--out", tmp_path / "x.safetensors"), "cannot be averaged"),
