@@ -87,6 +87,20 @@ def former_names(root: Any) -> dict[str, str]:
     }
 
 
+def former_defaults(root: Any) -> dict[str, Any]:
+    """By full name, the value that release 0.1.0 took for each setting that is new, or has a new default.
+
+    A class lists its own in an attribute `former_defaults`. They also fill in the fields that a file lacks.
+    """
+    found = settings(root)
+    former = {
+        (*setting.route, field): value
+        for setting in found.values()
+        for field, value in getattr(setting.value, "former_defaults", {}).items()
+    }
+    return {name: former[setting.route] for name, setting in found.items() if setting.route in former}
+
+
 def flat(root: Any) -> dict[str, Any]:
     """Each setting's JSON value; for a group, its class."""
     found = {name: s for name, s in settings(root).items() if not isinstance(s.value, Members)}

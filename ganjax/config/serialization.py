@@ -49,7 +49,8 @@ def rebuild(description: Any, known: Iterable[Any]) -> Any:
         name = value.get("class") or value["function"]
         require(name in by_name, f"it uses {name}; pass that to ganjax.load in `classes`")
         if "class" in value:
-            return by_name[name](**{k: build(v) for k, v in value.items() if k != "class"})
+            stored = {k: build(v) for k, v in value.items() if k != "class"}
+            return by_name[name](**getattr(by_name[name], "former_defaults", {}) | stored)
         if "args" in value:
             keywords = {k: build(v) for k, v in value["keywords"].items()}
             return functools.partial(by_name[name], *build(value["args"]), **keywords)

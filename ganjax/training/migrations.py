@@ -9,15 +9,24 @@ from ganjax.training.recipe import Recipe
 
 
 def as_begun(stored: dict[str, Any], recipe: Recipe) -> Recipe:
-    """The recipe, without `esrgan-finetune`'s default degradation if the stored run has none."""
-    defaults = [name for name, s in config.settings(recipe).items() if getattr(s.value, "if_unpaired", False)]
-    return config.override(recipe, {name: None for name in defaults if stored.get(name) is None})
+    """The recipe, with the defaults that held when the stored run began.
+
+    Those are `config.former_defaults`, and no degradation for `esrgan-finetune` if the run has none.
+    """
+    settings, former = config.settings(recipe), config.former_defaults(recipe)
+    defaults = [name for name, s in settings.items() if getattr(s.value, "if_unpaired", False)]
+    changes = {name: None for name in defaults if stored.get(name) is None}
+    if former.keys() - stored.keys():
+        changes |= {
+            name: x for name, x in former.items() if name not in stored or settings[name].value is None
+        }
+    return config.override(recipe, changes)
 
 
 def from_version_1(stored: dict[str, Any], recipe: Recipe) -> dict[str, Any]:
     """Version 1 had a field for each weight of a loss, and none for the terms that were always on."""
     former = config.former_names(recipe)
-    settings: dict[str, Any] = {}
+    settings = config.former_defaults(recipe)
     for stage in recipe.stages:
         if isinstance(stage.method, GradientMethod):
             default = next(f.default for f in dataclasses.fields(stage.method) if f.name == "loss")
