@@ -22,6 +22,7 @@ from ganjax.types import UserError, require
 
 log = logging.getLogger(__name__)
 _MAX_REORDER = 16  # frames, in H.264 and HEVC
+_NEAR = 4  # frames that lie so close are decoded in one pass
 _LIBVPX = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _PRIMING_SECONDS = 0.05  # encoders of sound put up to this much silence before the first frame
 
@@ -86,14 +87,17 @@ class Decoder:
             return seeking.index(self._path, self._stream.index, self._afresh)
 
     def pick(self, index: seeking.Index, numbers: Sequence[int]) -> list[np.ndarray]:
-        def frame(number: int) -> np.ndarray:
+        def decoded(run: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
             # The deinterlacer looks at both neighbours.
-            wanted = range(max(number - index.interlaced, 0), min(number + index.interlaced + 1, len(index)))
+            wanted = range(max(run[0] - index.interlaced, 0), min(run[-1] + index.interlaced + 1, len(index)))
             frames = seeking.find(self._path, self._stream, index, wanted, self._afresh)
-            return list(self._to_arrays(frames))[wanted.index(number)]
+            return (pair for pair in zip(wanted, self._to_arrays(frames), strict=True) if pair[0] in run)
 
+        ordered = np.unique(numbers)
+        runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > _NEAR) + 1)
         with demuxing.reading(self._path):
-            return [frame(int(number)) for number in numbers]
+            found = dict(itertools.chain.from_iterable(map(decoded, runs)))
+        return [found[number] for number in numbers]
 
     def _afresh(self, packets: Iterable[Any]) -> Iterator[Any]:
         self._codec.flush_buffers()
