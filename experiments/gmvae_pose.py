@@ -31,13 +31,16 @@ SIMULATED = {
 """Other seeds than those that the defaults were chosen on."""
 
 
-def k_means(frames: np.ndarray, length: int, seed: int) -> np.ndarray:
-    """Each frame's cluster, from 10 principal components of the window around it."""
+def k_means(windows: np.ndarray, seed: int, restarts: int = 3) -> np.ndarray:
+    """Each window's cluster, from 10 principal components."""
+    components = PCA(10, random_state=seed).fit_transform(windows.reshape(len(windows), -1))
+    return KMeans(10, n_init=restarts, random_state=seed).fit_predict(components)
+
+
+def around(frames: np.ndarray, length: int) -> np.ndarray:
+    """The window around each frame."""
     padded = np.pad(frames, ((length // 2, (length - 1) // 2), (0, 0)), "edge")
-    windows = np.lib.stride_tricks.sliding_window_view(padded, length, 0).reshape(len(frames), -1)
-    return KMeans(10, n_init=3, random_state=seed).fit_predict(
-        PCA(10, random_state=seed).fit_transform(windows)
-    )
+    return np.lib.stride_tricks.sliding_window_view(padded, length, 0)
 
 
 def compare(path: Path, fps: float, labels: np.ndarray, seed: int, settings: dict) -> list[float]:
@@ -54,10 +57,10 @@ def compare(path: Path, fps: float, labels: np.ndarray, seed: int, settings: dic
     )
     pose = ((points - centre[..., None]) * unit(facing).conj()[..., None]).reshape(len(points), -1)
     speed = np.abs(np.gradient(points, axis=0)).reshape(len(points), -1)
-    raw = k_means(scale(np.hstack([pose.real, pose.imag, speed])), round(fps / 2), seed)
+    raw = k_means(around(scale(np.hstack([pose.real, pose.imag, speed])), round(fps / 2)), seed)
 
-    ours = k_means(features.windows([result.cleaned], how).values / inputs.scale, how.length, seed)
-    ours = ours[np.minimum(np.arange(len(labels)) * how.rate / fps, len(ours) - 1).astype(int)]
+    ours = k_means(around(features.series([result.cleaned], how).values / inputs.scale, how.length), seed)
+    ours = ours[np.minimum(np.arange(len(labels)) * how.rate / how.stride / fps, len(ours) - 1).astype(int)]
     return [adjusted_mutual_info_score(labels, clusters) for clusters in (result.clusters, raw, ours)]
 
 
@@ -87,7 +90,8 @@ def main(data: Path | None = None, seeds: tuple[int, ...] = (0, 1, 2), architect
         print(f"{'':12}{'ganjax':>8}{'k-means, raw':>14}{'k-means, features':>19}   ganjax by seed")
         means = []
         for name, case in cases.items():
-            scores = np.array([compare(*case, seed, {"architecture": architecture}) for seed in seeds])
+            settings = {"architecture": architecture, "roles": name == "two mice"}  # labelled by the first's
+            scores = np.array([compare(*case, seed, settings) for seed in seeds])
             means.append(scores.mean(0))
             print(
                 "{:12}{:8.3f}{:14.3f}{:19.3f}  ".format(name, *means[-1]), scores[:, 0].round(3), flush=True

@@ -14,13 +14,17 @@ def cluster(
     fps: float | None = None,
     metadata: Path | None = None,
     model: str | None = None,
-    clusters: int | None = None,
+    labels: tuple[Path, ...] = (),
+    videos: tuple[Path, ...] = (),
+    clusters: tuple[int, ...] | None = None,
+    seeds: int | None = None,
     steps: int | None = None,
     seed: int | None = None,
     parts: tuple[str, ...] | None = None,
     centre: str | None = None,
     axis: tuple[str, str] | None = None,
     animals: tuple[str, ...] | None = None,
+    roles: bool = False,
     min_confidence: float | None = None,
     max_gap: float | None = None,
     window: float | None = None,
@@ -36,21 +40,25 @@ def cluster(
         fps: The frames a second, for recordings whose rate the metadata does not give.
         metadata: A CSV file with the column file, and any of fps, group and animal.
         model: An earlier --out or a run of `gmvae`, whose clusters and preprocessing to use.
-        clusters: How many to find. 10 unless told.
+        labels: CSV files of a person's labels, or folders of them, to compare the clusters with.
+        videos: The recordings' videos, or folders of them, to cut each cluster's typical bouts from.
+        clusters: How many to find. 10 unless told. Of several numbers, the largest that is stable is kept.
+        seeds: Fits so many models, reports how well each cluster recurs, and keeps the most typical model.
         steps: The length of training. By default 2,000 to 10,000, by the amount of data.
         seed: Another seed gives another fit.
         parts: The body parts to use. By default all that move and are seen often enough.
         centre: The part to centre on. By default one named like a centre, or else the middle of the axis.
         axis: The rear and the front part. By default the tail base and the nose.
         animals: The animals to use. By default all in a file, clustered as one scene.
+        roles: It matters which animal is which, as with a resident and an intruder.
         min_confidence: Points below this are masked. 0.5 unless told.
         max_gap: The longest gap to fill, in seconds. 0.3 unless told.
-        window: The seconds that the model sees at once. 0.5 unless told.
+        window: The seconds that the model sees at once. By default 0.5, or 3 for several animals.
         rate: The frames a second to resample to. By default the lowest of the recordings', or 30 at most.
         architecture: The encoder and decoder. conv unless told.
         overwrite: Replaces the results of other recordings, and files that ganjax did not write.
     """
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = {name: value for name, value in locals().items() if value is not None and value is not False}
     options = {name: value for name, value in given.items() if name not in ("tracks", "out", "model")}
     outcome = ganjax.gmvae.cluster_files(tracks, out, model=ganjax.load(model) if model else None, **options)
     return finish(outcome, outcome.files)

@@ -101,7 +101,8 @@ class Pretraining(GradientMethod):
         z = mean + jnp.exp(log_variance / 2) * noise[:, 0]
         prior, annealed = model.mixture, self.warmup(state.step, state.horizon)
 
-        own = {"reconstruction": model.run("decoder", z, x, rngs=rngs), "kl": None, "mmd": None}
+        reconstruction = model.run("decoder", z, x, batch.get("mask"), rngs=rngs)
+        own = {"reconstruction": reconstruction, "kl": None, "mmd": None}
         if self.objective != "mmd":
             kl = functools.partial(monte_carlo_kl, noise=noise) if self.kl_draws else kl_bound
             own["kl"] = kl(mean, log_variance, prior)
@@ -112,7 +113,8 @@ class Pretraining(GradientMethod):
         if self.loss.uses("decorrelation"):
             own["decorrelation"] = decorrelation(replicas.gather(mean))
         if self.loss.uses("prediction"):
-            surprise = model.run("predictor", z, model.inputs.prepare(batch["next"]), rngs=rngs)
+            later = model.inputs.prepare(batch["next"])
+            surprise = model.run("predictor", z, later, batch.get("next_mask"), rngs=rngs)
             own["prediction"] = surprise * batch["has_next"]
         if self.loss.uses("label"):
             own["label"] = _label_loss(batch, *model.run("labeller", z))
@@ -189,10 +191,16 @@ class Clustering(Pretraining):
     fit_examples: int = 10_000
     fit_starts: int = 4
     """Runs of EM, of which the likeliest is kept. A starting model with such a prior keeps its own."""
+    fit_by: Literal["em", "k-means"] | None = None
+    """How the mixture is fitted: by EM on the codes, or to the codes of the examples' k-means clusters.
+
+    None is "k-means" for scenes of several animals, on which each seed's EM ends elsewhere, and else "em".
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice(self, "covariance")
+        require(self.fit_by in (None, "em", "k-means"), f"fit_by must be em or k-means, not {self.fit_by!r}")
         require_positive(self, "clusters", "fit_examples", "fit_starts")
         require(self.clusters <= 500, f"clusters must be at most 500, not {self.clusters}")
 
@@ -215,9 +223,12 @@ class Clustering(Pretraining):
         count, k, d = min(len(data), self.fit_examples), self.clusters, self.autoencoder.latent
         require(count >= max(k, 2), f"{count} example(s) are too few for {k} clusters")
 
+        by_k_means = self.fit_by == "k-means" if self.fit_by else data.continuum
+
         @jax.jit
         def encode(params: Params, x: jax.Array) -> Any:
-            return model.modules["encoder"].apply({"params": params}, model.inputs.prepare(x))
+            x = model.inputs.prepare(x)
+            return *model.modules["encoder"].apply({"params": params}, x), *[x] * by_k_means
 
         parts, seeds = math.ceil(count / BATCH), np.random.PCG64(0)
         with compute.using(compute.Compute.choose("float32")):
@@ -225,11 +236,11 @@ class Clustering(Pretraining):
                 encode(model.params["encoder"], data.read(indices, seeds.random_raw(len(indices)))["x"])
                 for indices in spread_out(len(data), count - count % parts).reshape(parts, -1)
             ]
-        mean, log_variance = map(jnp.concatenate, zip(*encoded, strict=True))
+        mean, log_variance, *examples = map(jnp.concatenate, zip(*encoded, strict=True))
         fit = functools.partial(
             mixture_fit.fit, clusters=k, full=self.covariance == "full", starts=self.fit_starts
         )
-        arguments = mean, jnp.exp(log_variance).mean(0), jax.random.bits(key)
+        arguments = mean, jnp.exp(log_variance).mean(0), jax.random.bits(key), *examples
         if not isinstance(mean, jax.core.Tracer):  # a callback can deadlock on a single CPU core
             return Mixture(*map(jnp.asarray, fit(*jax.device_get(arguments))))
         shapes = tuple(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in ((k,), (k, d), (k, d, d)))

@@ -5,17 +5,28 @@ import warnings
 import numpy as np
 
 NEIGHBOURS = 10
+COMPONENTS, RESTARTS = 10, 50
+"""k-means on examples takes so many principal components, and enough runs that seeds find one optimum."""
 
 
 def fit(
-    codes: np.ndarray, blur: np.ndarray, seed: np.ndarray, *, clusters: int, full: bool, starts: int
+    codes: np.ndarray,
+    blur: np.ndarray,
+    seed: np.ndarray,
+    examples: np.ndarray | None = None,
+    *,
+    clusters: int,
+    full: bool,
+    starts: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The fields of the likeliest `Mixture` among several runs of EM.
 
     One run starts from spectral clusters, which follow thin and bent shapes, and the rest from k-means.
     `blur` is the posterior's mean variance along each axis, which no component should be narrower than.
+    Given the `examples` that the codes are of, it takes a single step of EM from their k-means clusters.
     """
     from sklearn.cluster import KMeans
+    from sklearn.decomposition import PCA
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
@@ -31,6 +42,7 @@ def fit(
             clusters,
             covariance_type="full" if full else "diag",
             reg_covar=1,
+            max_iter=100 if examples is None else 1,
             init_params="random_from_data",  # the cheapest, as all that it gives is replaced
             weights_init=sizes / sizes.sum(),
             means_init=[group.mean(0) for group in groups],
@@ -38,10 +50,14 @@ def fit(
             random_state=random,
         ).fit(points)
 
+    if examples is None:
+        views, runs = [_spectral(codes, clusters, random), *[codes] * (starts - 1)], 4
+    else:
+        flat = np.asarray(examples).reshape(len(codes), -1)
+        views, runs = [PCA(min(COMPONENTS, *flat.shape), random_state=random).fit_transform(flat)], RESTARTS
     # Training carries on from here, so EM need not converge.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        views = [_spectral(codes, clusters, random), *[codes] * (starts - 1)]
-        labellings = [KMeans(clusters, n_init=4, random_state=random).fit_predict(view) for view in views]
+        labellings = [KMeans(clusters, n_init=runs, random_state=random).fit_predict(view) for view in views]
         best = max(map(refine, labellings), key=lambda mixture: mixture.lower_bound_)
     factors = best.precisions_cholesky_ if full else best.precisions_cholesky_[:, None] * np.eye(len(unit))
     log_weights, means, whiteners = np.log(best.weights_), best.means_ * unit, factors / unit[:, None]

@@ -55,9 +55,9 @@ class Clusterer(Model):
         """The batch as the networks see it, and as the decoder makes it from each code."""
         return self._compiled(_reconstruct, batch)
 
-    def elbo(self, batch: Any, key: jax.Array) -> jax.Array:
-        """A one-draw estimate of each example's evidence lower bound, in nats."""
-        return self._compiled(_elbo, batch, key)
+    def elbo(self, batch: Any, key: jax.Array, mask: Any = None) -> jax.Array:
+        """A one-draw estimate of each example's evidence lower bound, in nats, on the values in the mask."""
+        return self._compiled(_elbo, batch, key, mask)
 
     def uncertainty(self, batch: Any, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The mean and the spread of the cluster probabilities under Monte-Carlo dropout."""
@@ -137,10 +137,10 @@ def _reconstruct(model: Clusterer, x: jax.Array) -> tuple[jax.Array, jax.Array]:
     return x, model.run("decoder", model.run("encoder", x)[0], method="expected")
 
 
-def _elbo(model: Clusterer, x: jax.Array, key: jax.Array) -> jax.Array:
+def _elbo(model: Clusterer, x: jax.Array, key: jax.Array, mask: jax.Array | None) -> jax.Array:
     mean, log_variance = model.run("encoder", x)
     z = mean + jnp.exp(log_variance / 2) * jax.random.normal(key, mean.shape)
-    return -model.run("decoder", z, x) - kl_bound(mean, log_variance, model.mixture)
+    return -model.run("decoder", z, x, mask) - kl_bound(mean, log_variance, model.mixture)
 
 
 def _uncertainty(model: Clusterer, x: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -111,8 +111,8 @@ class Likelihood(nn.Module):
         learned = self.family == "gaussian-learned"
         self.spread = self.param("scale", nn.initializers.zeros, self.shape[-1:]) if learned else None
 
-    def __call__(self, z: jax.Array, x: jax.Array) -> jax.Array:
-        """-log p(x | z) for each example, in nats."""
+    def __call__(self, z: jax.Array, x: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+        """-log p(x | z) for each example, in nats. Only the values that the mask keeps count."""
         y = self.body(z, self.shape).astype(jnp.float32)
         if self.family == "bernoulli":
             each = nn.softplus(y) - y * x
@@ -120,7 +120,7 @@ class Likelihood(nn.Module):
             # The floor keeps a constant feature from being worth infinitely much.
             scale = 1.0 if self.spread is None else 0.05 + 0.95 * jnp.exp(self.spread)
             each = jnp.square((x - y) / scale) / 2 + jnp.log(scale * math.sqrt(2 * math.pi))
-        return each.reshape(x.shape[0], -1).sum(1)
+        return (each if mask is None else each * mask).reshape(x.shape[0], -1).sum(1)
 
     def expected(self, z: jax.Array) -> jax.Array:
         y = self.body(z, self.shape).astype(jnp.float32)

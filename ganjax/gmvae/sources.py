@@ -14,7 +14,10 @@ from ganjax.types import Batch
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Examples:
-    """A batch has `x`; `label` and `tags` if the data does; and from a series, `next` and `has_next`."""
+    """A batch has `x`; `label` and `tags` if the data does; and from a series, `next` and `has_next`.
+
+    If a series has a mask, so do its windows: `mask` for `x`, and `next_mask`.
+    """
 
     inputs: Inputs
     values: np.ndarray | Images
@@ -27,6 +30,10 @@ class Examples:
     """For each of `values`, some yes-or-no labels: 1, 0, or NaN for unknown."""
     has_next: np.ndarray | None = None
     """For windows cut from series: whether another follows each, with nothing missing between them."""
+    mask: np.ndarray | None = None
+    """For each value of a series, whether it was measured. The others are guesses, which no loss counts."""
+    continuum: bool = False
+    """Whether the examples are known to have no gaps between their clusters."""
     precise: bool = True
     fingerprint: str = ""
     """Tells the stored content from any other."""
@@ -76,6 +83,8 @@ class Examples:
             frames, rows = rows[:, None] + np.arange(length), rows + length // 2
             later = frames + length * has_next[:, None]
             batch = {"x": self.values[frames], "next": self.values[later], "has_next": has_next}
+            if self.mask is not None:
+                batch |= {"mask": self.mask[frames], "next_mask": self.mask[later]}
         notes = {"label": self.labels, "tags": self.tags}
         return batch | {name: note[rows] for name, note in notes.items() if note is not None}
 

@@ -62,6 +62,23 @@ def accuracy(labels: np.ndarray, clusters: np.ndarray) -> float:
     return float(table[optimize.linear_sum_assignment(table, maximize=True)].sum() / len(labels))
 
 
+def purity(labels: np.ndarray, clusters: np.ndarray) -> float:
+    """The share that is right if each cluster is given its commonest label."""
+    from sklearn.metrics.cluster import contingency_matrix
+
+    return float(contingency_matrix(labels, clusters).max(0).sum() / len(labels))
+
+
+def recurrence(clusters: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+    """For each of so many clusters, its Jaccard index with the closest cluster of another clustering.
+
+    It is 1 for a cluster that recurs exactly, and 0 for an empty one.
+    """
+    both = np.zeros((count, others.max() + 1))
+    np.add.at(both, (clusters, others), 1)
+    return (both / np.maximum(both.sum(1, keepdims=True) + both.sum(0) - both, 1)).max(1)
+
+
 def agreement(labels: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
     """`accuracy`, and adjusted mutual information, which is 0 by chance and suits any number of clusters."""
     from sklearn.metrics import adjusted_mutual_info_score

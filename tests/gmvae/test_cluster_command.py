@@ -1,6 +1,8 @@
 import contextlib
 import csv
 import io
+import itertools
+import json
 import re
 from pathlib import Path
 
@@ -10,8 +12,9 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 import ganjax
 from ganjax import cli
+from ganjax.gmvae.pose.labelling import label
 from ganjax.gmvae.pose.simulation import simulate
-from ganjax.gmvae.pose.study import label
+from ganjax.io import video
 from ganjax.training.loop import StageRun
 
 GROUP = "=<script>$x^$"
@@ -50,9 +53,10 @@ def lab(tmp_path_factory):
         save(root / name / "m.npz", tracks)
     (root / "bad.csv").write_text("nothing")
     (root / "meta.csv").write_text(f"file,fps,group\na/m.npz,20,control\nb/m.npz,50,{GROUP}\nbad,1,\n")
-    outcome = run(
-        root, "--metadata", root / "meta.csv", "--out", root / "out", "--steps", 400, "--clusters", 7
-    )
+    rows = (f"{frame},{GROUP if state else 'Rest'}\n" for frame, state in enumerate(mice["b"][1]))
+    (root / "b/m_labels.csv").write_text("frame,label\n" + "".join(rows))
+    options = "--labels", root, "--out", root / "out", "--steps", 400, "--clusters", 7
+    outcome = run(root, "--metadata", root / "meta.csv", *options)
     return root, mice, outcome
 
 
@@ -90,6 +94,69 @@ def test_the_summary_and_the_report_keep_text_as_text(lab):
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
     assert (page.count("<svg"), page.count("<img")) == (7, 2 + 5)
     assert "bad.csv" in page
+    assert {row["label"] for row in table(out / "tables/labels.csv")} == {"rest", f"'{GROUP}"}
+
+
+def test_the_tables_agree_with_the_frames_and_the_truth(lab):
+    out, states = lab[0] / "out", lab[1]["b"][1]
+    found = clusters(out / "b_m.csv")
+    bouts = [row for row in table(out / "tables/bouts.csv") if row["recording"] == "b_m"]
+    lengths = [int(row["stop_frame"]) - int(row["start_frame"]) + 1 for row in bouts]
+    np.testing.assert_array_equal(np.repeat([int(row["cluster"]) for row in bouts], lengths), found)
+    (agreement,) = table(out / "tables/agreement.csv")
+    assert float(agreement["ami"]) == pytest.approx(adjusted_mutual_info_score(states > 0, found))
+    unknown = [float(row["mean"]) for row in table(out / "tables/groups.csv") if row["cluster"] == "unknown"]
+    assert unknown == pytest.approx([0, 40 / 1200])
+
+    described = table(out / "tables/clusters.csv")
+    rest, running = (described[np.bincount(found[states == i]).argmax()] for i in (0, 3))
+    assert float(rest["speed"]) < 0.2 < 1 < float(running["speed"])
+    assert float(rest["length"]) < float(running["length"])
+    fit = json.loads((out / "settings.json").read_text())["fit"]
+    assert (fit["seed"], fit["settings"]["steps"], fit["settings"]["cluster.clusters"]) == (0, 400, 7)
+
+
+@pytest.mark.parametrize(("fps", "flagged"), [(5, True), (50, False), (500, True)])
+def test_a_wrong_frame_rate_is_flagged(lab, tmp_path, monkeypatch, caplog, fps, flagged):
+    monkeypatch.setattr("ganjax.gmvae.pose.report.render", lambda *_: "")
+    ganjax.gmvae.cluster_files([lab[0] / "b/m.npz"], tmp_path, fps=fps, model=lab[0] / "out")
+    assert ("check --fps" in table(tmp_path / "tables/recordings.csv")[0]["warning"]) == flagged
+    assert ("unlike the training data" in caplog.text) == flagged
+
+
+def test_clips_show_the_right_frames_with_the_points_on_the_animal(lab, tmp_path, monkeypatch):
+    """The video is dark but for a square on the nose, whose grey gives the frame's number."""
+    pytest.importorskip("av")
+    monkeypatch.setattr("ganjax.gmvae.pose.report.render", lambda *_: "")
+    monkeypatch.setattr("ganjax.gmvae.pose.description.EXAMPLES", 1)
+    monkeypatch.setattr("ganjax.gmvae.pose.clips.SHORTEST", 0.1)
+    tracks = simulate(6, 20, seed=7)[0]
+    tracks.confidence[:] = 1
+    save(tmp_path / "in/m.npz", tracks, lambda xy: xy / 4)
+    save(tmp_path / "in/other.npz", tracks)
+    frames = np.zeros((120, 200, 200, 3), np.uint8)
+    for number, (x, y) in enumerate((tracks.xy[:, 0, 0] / 4).astype(int)):
+        frames[number, y - 4 : y + 5, x - 4 : x + 5] = 2 * number + 10
+    for name in ("m", "other"):
+        video.write(tmp_path / f"in/{name}.mp4", frames, video.Timeline.steady(120), video.Encoding(crf=1))
+
+    options = "--fps", 20, "--model", lab[0] / "out", "--out", tmp_path / "out"
+    status, errors = run(tmp_path / "in", "--videos", tmp_path / "in", *options)
+    assert status == 1
+    assert re.search("other.mp4: .* lie outside its 200x200 pixels", errors)
+    bouts = [row for row in table(tmp_path / "out/tables/bouts.csv") if row["recording"] == "m"]
+    assert len(list((tmp_path / "out/clips").glob("*.mp4"))) == len({row["cluster"] for row in bouts})
+    with video.open(tmp_path / f"out/clips/cluster_{bouts[1]['cluster']}.mp4") as clip:
+        picture = list(clip.frames())[6][26:-2, 2:-2].astype(int)
+    yellow = picture[..., 0] - picture[..., 2] > 120
+    lit = (picture[..., 2] > 8) & (np.ptp(picture, axis=-1) < 6)
+    grey = np.median(picture[lit])
+    middle = np.median(np.argwhere(lit), 0).astype(int)
+    assert yellow[middle[0] - 12 : middle[0] + 12, middle[1] - 12 : middle[1] + 12].sum() > 20
+    assert clusters(tmp_path / "out/m.csv")[round((grey - 10) / 2)] == int(bouts[1]["cluster"])
+
+    assert run(tmp_path / "in", *options)[0] == 0
+    assert not list((tmp_path / "out/clips").glob("*.mp4"))
 
 
 def test_a_model_gives_a_turned_shifted_and_zoomed_recording_the_same_clusters(lab, tmp_path):
@@ -125,9 +192,11 @@ def test_a_model_of_one_animal_labels_the_one_chosen_from_a_pair(lab, tmp_path):
         ("a --out bad.csv --fps 30", "is a file"),
         ("missing.csv --out new --fps 30", "missing.csv: no such file"),
         ("a --out new --fps 30 --clusters 0", "clusters must be above zero"),
+        ("a --out new --fps 30 --clusters 2 3 --seeds 1", "give --seeds 2 or more"),
+        ("a --out new --fps 30 --labels meta.csv", "meta.csv: it has no header row with a column `frame`"),
         ("a --out new --fps 30 --model bicubic", "kind gmvae, not esrgan"),
         ("a --out new --fps 30 --model out --clusters 3", "leave out --clusters"),
-        ("a --out new --fps 40 --window 30", "1060 frames, but a window of 30 s needs 1200"),
+        ("a --out new --fps 40 --window 30", "1160 frames, but a window of 30 s needs 1200"),
     ],
 )
 def test_a_mistake_gives_one_message_and_writes_nothing(lab, monkeypatch, words, message):
@@ -149,11 +218,11 @@ def test_a_fit_resumes_is_not_repeated_and_never_lies_beside_anothers_labels(tmp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("ganjax.gmvae.pose.report.render", lambda *_: "")  # it takes seconds
     for seed, name in enumerate("ab"):
-        save(tmp_path / f"{name}.npz", simulate(8, 30, seed=seed)[0])
+        save(tmp_path / f"{name}.npz", simulate(12, 30, seed=seed, animals=2)[0])
 
     def fit(name, **options):
         small = {"architecture": "dense", "width": 2, "latent": 2, "clusters": 2, "steps": 4, "batch_size": 4}
-        return ganjax.gmvae.cluster_files([f"{name}.npz"], "out", fps=30, **small, **options)
+        return ganjax.gmvae.cluster_files([f"{name}.npz"], "out", fps=30, **small | options)
 
     train, stages = StageRun.train, []
 
@@ -170,7 +239,7 @@ def test_a_fit_resumes_is_not_repeated_and_never_lies_beside_anothers_labels(tmp
     with caplog.at_level("INFO", "ganjax"):
         first = fit("a")
     assert "resuming after step" in caplog.text
-    assert not [path for path in Path("out").iterdir() if path.is_dir()]
+    assert [path.name for path in Path("out").iterdir() if path.is_dir()] == ["tables"]
 
     stages[:] = ["begun"]
     again = fit("a")
@@ -179,4 +248,12 @@ def test_a_fit_resumes_is_not_repeated_and_never_lies_beside_anothers_labels(tmp
 
     with pytest.raises(ganjax.UserError, match="--overwrite to replace these results of other inputs"):
         fit("b")
-    assert sorted(fit("b", overwrite=True).files) == sorted(Path("out").glob("[!.]*"))
+    caplog.clear()
+    with caplog.at_level("INFO", "ganjax"):
+        chosen = fit("b", overwrite=True, clusters=(1, 2), seeds=2)
+    assert sorted(chosen.files) == sorted(Path("out").rglob("[!.]*.*"))
+    assert caplog.text.count("pretrain: resuming") == 2  # once trained, it serves both numbers of clusters
+    fits = table(Path("out/tables/fits.csv"))
+    assert [(row["clusters"], row["seed"]) for row in fits] == [*itertools.product("12", "01")]
+    assert [int(row["clusters"]) for row in fits if row["chosen"] == "1"] == [chosen.model.clusters]
+    assert all(0 <= float(row["stability"]) <= 1 for row in table(Path("out/tables/clusters.csv")))

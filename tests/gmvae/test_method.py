@@ -24,6 +24,7 @@ SERIES = Examples.cut(
     np.array([[0, 25], [30, 60]]),
     labels=RNG.integers(-1, 2, 60, np.int32),
     tags=RNG.choice(np.float32([0, 1, np.nan]), (60, 2)),
+    mask=np.arange(180).reshape(60, 3) % 7 > 0,
 )
 
 
@@ -54,9 +55,10 @@ class TestEveryTermAtOnce(Contract):
             "label": np.full(8, -1, np.int32),
             "tags": np.nan * batch["tags"],
             "has_next": np.zeros(8, bool),
+            "mask": np.zeros_like(batch["mask"]),
         }
         terms = step(state, batch | unknown, None)[1]
-        assert (terms["label"], terms["prediction"]) == (0, 0)
+        assert (terms["label"], terms["prediction"], terms["reconstruction"]) == (0, 0, 0)
 
     def test_the_heads_and_the_uncertainty_reach_the_user(self):
         x = self.trial()[2][0]["x"]

@@ -1,4 +1,4 @@
-"""Cleaning, features, metadata and statistics, none of which needs a network."""
+"""Cleaning, features and metadata, none of which needs a network."""
 
 import dataclasses
 import json
@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
-from ganjax.gmvae.pose import features, recordings, summary
+from ganjax import config
+from ganjax.gmvae.pose import features, recordings
 from ganjax.gmvae.pose.preparation import Settings
 from ganjax.gmvae.pose.recordings import Recording
 from ganjax.gmvae.pose.simulation import simulate
@@ -36,19 +36,52 @@ def gliding(frames, fps=30):
     return body + np.arange(frames)[:, None, None] * [60 / fps, 0], ["nose", "ear_l", "ear_r", "tail_base"]
 
 
-@pytest.mark.parametrize("animals", [1, 2])
-def test_turning_shifting_zooming_and_reordering_change_no_feature(animals):
+@pytest.mark.parametrize("animals", [1, 2, 3])
+def test_turning_shifting_zooming_reordering_and_swapping_animals_change_no_feature(animals):
     tracks = simulate(30, seed=2, animals=animals)[0]
+    tracks.confidence[100:400, -1] = 0
     turn = 3.7 * np.array([[np.cos(2), np.sin(2)], [-np.sin(2), np.cos(2)]])
     moved = dataclasses.replace(
         tracks,
-        animals=tracks.animals[::-1],
         parts=tuple(part.upper() for part in tracks.parts[::-1]),
         xy=np.ascontiguousarray(tracks.xy[:, ::-1, ::-1] @ turn + 900, np.float32),
         confidence=tracks.confidence[:, ::-1, ::-1],
     )
     a, b = (windows(study(one)).values for one in (tracks, moved))
     np.testing.assert_allclose(a, b, atol=2e-3)
+    if animals > 1:
+        a, b = (windows(study(one, roles=True)).values for one in (tracks, moved))
+        np.testing.assert_allclose(a[:, : a.shape[1] // animals], b[:, -a.shape[1] // animals :], atol=2e-3)
+        assert np.abs(a - b).mean() > 0.1
+
+
+def test_a_scene_is_known_while_any_animal_is_seen_and_only_what_was_seen_counts():
+    xy, parts = gliding(900)
+    pair = np.stack([xy, xy + np.array([0, 30])], 1)
+    pair[120:480, 0] = pair[450:510, 1] = np.nan
+    pair[600:660, 1] = pair[600:660, 0]  # the tracker puts both skeletons on the first animal
+    found = study(from_array(pair, parts))
+    (cleaned,), examples = found.recordings, windows(found)
+    np.testing.assert_array_equal(np.flatnonzero(~cleaned.seen), np.arange(450, 480))
+    np.testing.assert_array_equal(np.flatnonzero(~cleaned.visible[:, 1]), np.r_[450:510, 600:660])
+    np.testing.assert_array_equal(examples.middles, np.r_[7:75, 80:143])  # in steps of six frames
+
+    kinds = np.array(features.kinds(cleaned, found.preparation))
+    for kind, hidden in {"speed": np.r_[75:80], "social": np.r_[20:85, 100:110]}.items():
+        np.testing.assert_array_equal(np.flatnonzero(~examples.mask[:, kinds == kind].any(1)), hidden)
+    closeness = examples.values[:, kinds == "social"].max(1)
+    np.testing.assert_allclose(closeness[[10, 20, 52]], np.exp(-1.5) * np.array([1, 0.977, 0]), atol=1e-3)
+
+
+def test_the_features_of_a_released_model_stay_as_they_were():
+    tracks = simulate(10, seed=2, animals=2)[0]
+    tracks.confidence[100:130, 0] = 0
+    stored = {"class": "Settings", "window": 0.5}
+    found = windows(study(tracks, how=config.rebuild(stored, [Settings])))
+    np.testing.assert_array_equal(found.rows, np.r_[:86, 130:286])
+    np.testing.assert_allclose(
+        found.inputs.mean[::13], [-0.9351, 0.2573, 0.1099, 0.0453, 0.3905], atol=1e-4
+    )  # from release 0.1.0
 
 
 def test_rates_and_sizes_are_made_alike():
@@ -59,7 +92,7 @@ def test_rates_and_sizes_are_made_alike():
         np.testing.assert_allclose(np.diff(cleaned.points[5:-5, 0], axis=0), 1.5 / 25, atol=1e-4)
 
 
-def test_errors_are_removed_gaps_are_filled_and_no_window_crosses_a_long_one():
+def test_errors_are_removed_gaps_are_filled_and_a_long_one_is_masked():
     truth, parts = gliding(300)
     xy = truth.copy()
     xy[20:25] = xy[150:190] = xy[60:120, 1] = np.nan
@@ -74,7 +107,8 @@ def test_errors_are_removed_gaps_are_filled_and_no_window_crosses_a_long_one():
         "0.4% were removed as jumps; 2.1% were filled across short gaps, and 5.0% placed" in damaged.notes[0]
     )
     assert "40 of 300 frames are unknown" in damaged.notes[1]
-    np.testing.assert_array_equal(windows(found).rows, np.r_[:136, 190:286, 300:586])
+    np.testing.assert_array_equal(windows(found).rows, np.r_[:143, 183:286, 300:586])
+    np.testing.assert_array_equal(np.flatnonzero(~windows(found).mask.any(1)), np.arange(150, 190))
 
 
 def test_scenery_is_left_out_whatever_its_name_even_if_the_animal_mostly_rests():
@@ -251,38 +285,3 @@ def test_a_split_animal_is_whole_unless_some_of_its_tracks_are_chosen():
     assert "3 tracks never share a frame" in cleaned().notes[0]
     assert "--min-confidence" in cleaned().notes[1]
     assert cleaned(animals=("t1",), min_confidence=1.5).seen.mean() == pytest.approx(1 / 3, abs=0.04)
-
-
-def test_bouts_and_transitions_stop_at_gaps_and_between_recordings():
-    def result(clusters, fps):
-        recording = Recording(Path(), "", fps, "bob", "g")
-        return type("Result", (), {"clusters": np.array(clusters), "recording": recording})
-
-    (animal,) = summary.by_animal([result([0, 0, 1, -1, 1, 1], 1), result([1, 1, 0, 0], 2)], 3)
-    assert list(summary.rows([animal])) == [
-        ("bob", "g", 0, pytest.approx(3 / 7, abs=1e-6), 3, 2, 1.5),
-        ("bob", "g", 1, pytest.approx(4 / 7, abs=1e-6), 4, 3, 1.3333),
-        ("bob", "g", 2, 0, 0, 0, None),
-    ]
-    assert animal.transitions.tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0]]
-
-
-@pytest.mark.parametrize(
-    ("groups", "paired", "test"),
-    [
-        (2, False, stats.mannwhitneyu),
-        (3, False, stats.kruskal),
-        (2, True, stats.wilcoxon),
-        (3, True, stats.friedmanchisquare),
-    ],
-)
-def test_groups_are_compared_with_animals_as_the_samples(groups, paired, test):
-    shares = np.random.default_rng(0).random((groups, 5))
-    animals = [
-        summary.Animal(f"{a}" if paired else f"{g}{a}", f"g{g}", list(np.c_[[share, 1 - share, 0]]), None)
-        for (g, a), share in np.ndenumerate(shares)
-    ]
-    found, p = summary.compare(animals[::-1]), test(*shares).pvalue
-    np.testing.assert_allclose(found.p, [p, p, 1])
-    np.testing.assert_allclose(found.q, np.minimum([1.5 * p, 1.5 * p, 1], 1))
-    assert summary.compare(animals[:6]).p is None

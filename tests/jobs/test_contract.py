@@ -69,7 +69,7 @@ def run(inputs, tmp_path, monkeypatch, capsys):
     shutil.copytree(inputs, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     # Drawing a report takes seconds, and loading a model tenths; their own tests do both.
-    monkeypatch.setattr("ganjax.gmvae.pose.report.render", lambda _, results, *rest: str(results[0].codes))
+    monkeypatch.setattr("ganjax.gmvae.pose.report.render", lambda tables, *_: str(tables.results[0].codes))
     monkeypatch.setattr("ganjax.gmvae.model.Clusterer.check", lambda _: None)
     monkeypatch.setattr("ganjax.bigan.model.BiGAN.check", lambda _: None)
     monkeypatch.setattr("ganjax.facevid.model.Animator.check", lambda _: None)

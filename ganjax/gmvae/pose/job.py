@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,22 @@ import numpy as np
 
 from ganjax import config, jobs
 from ganjax.gmvae.model import Clusterer
-from ganjax.gmvae.pose import recordings, report, summary
+from ganjax.gmvae.pose import annotations, companions, outputs, recordings
+from ganjax.gmvae.pose.clips import Footage
+from ganjax.gmvae.pose.labelling import Labelled, label
+from ganjax.gmvae.pose.outputs import MODEL, REPORT, SETTINGS, SUMMARY
 from ganjax.gmvae.pose.preparation import CLASSES, Preparation
 from ganjax.gmvae.pose.recordings import Recording
-from ganjax.gmvae.pose.study import Labelled, Study, label
-from ganjax.io import files, sheets, tensors
+from ganjax.gmvae.pose.study import Study
+from ganjax.gmvae.pose.tables import Annotations, Tables
+from ganjax.io import files, tensors, video
 from ganjax.jobs import Job, Output, Report
 from ganjax.types import PathLike, UserError, listing, require
 from ganjax.weights import Model
 from ganjax.weights.model import restore
 
-MODEL, SUMMARY, REPORT = "model.safetensors", "summary.csv", "report.html"
-_TABLE, _CODES, _FIT = ".csv", ".embeddings.npy", ".ganjax-fit"
-Writer = Callable[[Path], object]
+_FIT = ".ganjax-fit"
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -43,22 +46,38 @@ def cluster_files(
     fps: float | None = None,
     metadata: PathLike | None = None,
     model: Model | PathLike | None = None,
+    labels: PathLike | Sequence[PathLike] = (),
+    videos: PathLike | Sequence[PathLike] = (),
     overwrite: bool = False,
     **settings: Any,
 ) -> Outcome:
     """Fits clusters to the recordings, or takes a model's, and writes the results into the folder `out`.
 
     Args:
-        inputs: files of tracks, and folders of them.
-        overwrite: lets the results replace those of other recordings, and files that ganjax did not write.
-        settings: any of the recipe `gmvae`, such as `clusters` or `parts`. With a model, only `animals`.
+        inputs: Files of tracks, and folders of them.
+        out: The folder for the results.
+        fps: The frames a second, for recordings whose rate the metadata does not give.
+        metadata: A CSV file with the column `file`, and any of `fps`, `group` and `animal`.
+        model: An earlier job's folder or a run of `gmvae`, whose clusters and preprocessing to use.
+        labels: CSV files of a person's labels to compare the clusters with, or folders of them.
+        videos: The recordings' videos, or folders of them, to cut each cluster's typical bouts from.
+        overwrite: Lets the results replace those of other recordings, and files that ganjax did not write.
+        **settings: Any of the recipe `gmvae`, such as `parts` or `roles`. With `seeds=3`, or several numbers
+            as in `clusters=(5, 10)`, several models are fitted and one is kept. A model takes only `animals`.
     """
     job, out = Job("cluster", overwrite=overwrite), files.fetch(out)
-    found = recordings.find(inputs, fps, metadata, functools.partial(job.find, outside=out))
+    label_files = companions.labels(labels, inputs) if labels else {}
+    found = recordings.find(inputs, fps, metadata, functools.partial(job.find, outside=out), label_files)
+    marked = companions.match(found, label_files, "labels") if labels else {}
+    filmed = companions.match(found, companions.find(videos, video.SUFFIXES), "videos") if videos else {}
+    marks = {x.name: annotations.read(marked[x.name], x.fps) for x in found if x.name in marked}
+    if videos:
+        video.check_name(out / outputs.CLIP.format(0))
     model = None if model is None else Clusterer.expect(model)
     # The model may be the folder's own, which is then an input and stays as it is.
     is_there = model is not None and _checksum(out / MODEL) == model.checksum
-    _check(job, out, found, metadata, [SUMMARY, REPORT] + [MODEL] * (not is_there))
+    also_read = [*marked.values(), *filmed.values(), *([files.local(metadata)] if metadata else [])]
+    _check(job, out, found, also_read, [SUMMARY, REPORT, SETTINGS] + [MODEL] * (not is_there))
     for recording in found:
         job.outputs.stamps.of(recording.path)
 
@@ -69,12 +88,14 @@ def cluster_files(
         study = Study.of(found, _preparation(model, settings), report=job.report)
     results = [x for one in study.recordings if (x := job.attempt(one.recording.path, label, model, one))]
     require(results, listing("no recording can be used", job.report.failed.values()))
+    footage = _review(job, results, marked, marks, filmed)
 
     fitted = Output(out / MODEL, [one.recording.path for one in study.recordings], how)
-    writers = ({} if is_there else {fitted: model.write}) | _writers(
-        out, model, results, settings, job.report
-    )
-    due = job.outputs.plan(writers, earlier=_earlier(out))
+    checksums = {name: job.outputs.stamps.of(path).checksum for name, path in marked.items()}
+    tables, failures = Tables(model, results, marks), list(job.report.failed.values())
+    folder = outputs.Folder(out, tables, settings.get("animals"), checksums, footage, failures)
+    writers = outputs.Writers({} if is_there else {fitted: model.write}) | folder.writers()
+    due = job.outputs.plan(writers, earlier=outputs.earlier(out))
     for output in due:
         with job.outputs.write(output) as path:
             writers[output](path)
@@ -82,21 +103,21 @@ def cluster_files(
 
     redone = {output.path for output in due}
     for result in results:
-        table, codes = _paths(out, result.recording.name)
+        table, codes = outputs.paths(out, result.recording.name)
         job.done(result.recording.path, table, earlier=not redone & {table, codes})
     paths = list(dict.fromkeys([out / MODEL, *(output.path for output in writers)]))
     by_name = {result.recording.name: result for result in results}
     return Outcome(**vars(job.report), model=model, results=by_name, files=paths)
 
 
-def _check(job: Job, out: Path, found: list[Recording], metadata: PathLike | None, shared: list[str]) -> None:
+def _check(job: Job, out: Path, found: list[Recording], also_read: list[Path], shared: list[str]) -> None:
     """Refuses, before any recording is read, a folder that the results may not go in."""
-    outputs = [Output(out / name, [recording.path for recording in found]) for name in shared]
-    outputs += [Output(path, [x.path]) for x in found for path in _paths(out, x.name)]
+    planned = [Output(out / name, [x.path for x in found]) for name in (*shared, *outputs.TABLES.values())]
+    planned += [Output(path, [x.path]) for x in found for path in outputs.paths(out, x.name)]
     # Beside x.h5 there may be the tracker's x.csv, which is not read but is just as precious.
     beside = out.is_dir() and any(x.path.exists() and out.samefile(x.path.parent) for x in found)
     require(not beside, f"{out} holds the tracks, whose names the results take; choose another --out")
-    job.outputs.plan(outputs, [files.local(metadata)] if metadata else [], _earlier(out))
+    job.outputs.plan(planned, also_read, outputs.earlier(out))
 
 
 def _fit(
@@ -105,55 +126,32 @@ def _fit(
     """The model, fitted only as far as it has not been before; the study; and the model's settings."""
     from ganjax.gmvae.pose import fitting  # labelling needs neither optax nor Orbax
 
-    recipe = fitting.recipe(settings)
+    changes = dict(settings)
+    counts, seeds = np.ravel(changes.pop("clusters", ())).tolist(), changes.pop("seeds", None)
+    recipe = fitting.recipe(changes)
+    recipes = fitting.candidates(recipe, counts, seeds)
     study = Study.of(found, fitting.settings(recipe), report=job.report)
     used = [one.recording for one in study.recordings]
-    how = jobs.digest(recipe, [(x.fps, job.outputs.stamps.of(x.path).checksum) for x in used])
+    how = jobs.digest(recipes, [(x.fps, job.outputs.stamps.of(x.path).checksum) for x in used])
     if job.outputs.current(Output(out / MODEL, [x.path for x in used], how)):
         return _load(out / MODEL, recipe), study, how
-    return fitting.fit(recipe, study, out / _FIT / how), study, how
+    return fitting.fit(recipes, study, out / _FIT / how), study, how
 
 
-def _writers(
-    out: Path, model: Clusterer, results: list[Labelled], settings: dict[str, Any], so_far: Report
-) -> dict[Output, Writer]:
-    """Each output but the model, and what writes it at a path."""
-
-    def write_table(result: Labelled, path: Path) -> None:
-        confidence = np.round(result.confidence.astype(np.float64), 4)
-        rows = zip(itertools.count(result.cleaned.first_frame), result.clusters.tolist(), confidence.tolist())
-        sheets.write(path, ("frame", "cluster", "confidence"), rows)
-
-    def write_summary(path: Path) -> None:
-        sheets.write(path, summary.COLUMNS, summary.rows(animals))
-
-    def write_page(path: Path) -> None:
-        path.write_bytes(report.render(model, results, animals, failures).encode(errors="backslashreplace"))
-
-    writers: dict[Output, Writer] = {}
-    how, used = jobs.digest(model.checksum, settings.get("animals")), [result.recording for result in results]
-    for result, x in zip(results, used, strict=True):
-        table, codes = (Output(path, [x.path], jobs.digest(how, x.fps)) for path in _paths(out, x.name))
-        writers[codes] = functools.partial(np.save, arr=result.codes)  # first, since `_earlier` goes by it
-        writers[table] = functools.partial(write_table, result)
-    animals, failures = summary.by_animal(results, model.clusters), list(so_far.failed.values())
-    sources, how = (
-        [x.path for x in used],
-        jobs.digest(how, [(x.name, x.fps, x.animal, x.group) for x in used]),
-    )
-    writers[Output(out / SUMMARY, sources, how)] = write_summary
-    writers[Output(out / REPORT, sources, jobs.digest(how, failures))] = write_page
-    return writers
-
-
-def _paths(out: Path, name: str) -> tuple[Path, Path]:
-    return out / f"{name}{_TABLE}", out / f"{name}{_CODES}"
-
-
-def _earlier(out: Path) -> list[Path]:
-    """The files of the recordings that the folder has results for."""
-    names = (path.name.removesuffix(_CODES) for path in out.glob(f"[!.]*{_CODES}"))
-    return [path for name in names for path in _paths(out, name) if path.exists()]
+def _review(
+    job: Job, results: list[Labelled], labels: dict[str, Path], marks: Annotations, videos: dict[str, Path]
+) -> dict[str, Footage]:
+    """The videos that fit their recordings. Others fail, as labels may; unusual recordings warn."""
+    footage = {}
+    for result in results:
+        name, attempt = result.recording.name, job.report.attempt
+        if result.warning:
+            log.warning("%s: %s", result.recording.path, result.warning)
+        if name in labels:
+            attempt(labels[name], annotations.check_overlap, marks[name], result.cleaned)
+        if name in videos and (found := attempt(videos[name], Footage.of, videos[name], result.cleaned)):
+            footage[name] = found
+    return footage
 
 
 def _load(path: Path, user: object = None) -> Clusterer:

@@ -41,16 +41,20 @@ class Recording:
 
 
 def find(
-    inputs: Sequence[PathLike], fps: float | None, metadata: PathLike | None, search: Search = files.find
+    inputs: Sequence[PathLike],
+    fps: float | None,
+    metadata: PathLike | None,
+    search: Search = files.find,
+    others: Collection[Path] = (),
 ) -> list[Recording]:
-    """The recordings among these files and folders."""
+    """The recordings among these files and folders. The `others` are known to hold something else."""
     require(
         fps is not None or metadata, "give the frame rate with --fps, or each recording's with --metadata"
     )
     if fps is not None:
         _check_rate(fps, "fps")
     table = files.fetch(metadata) if metadata else None
-    paths = _files([files.fetch(path) for path in inputs], table, search)
+    paths = _files([files.fetch(path) for path in inputs], [*others, *filter(None, [table])], search)
     found, subjects = [], dict[Path, str]()
     for path, name in zip(paths, names.distinct(paths), strict=True):
         found.append(Recording(path, name, fps or 0, animal=subjects.setdefault(names.source(path), name)))
@@ -86,13 +90,14 @@ def _check_rate(fps: float, what: str) -> None:
     require(0.5 <= fps <= 10_000, f"{what} must be from 0.5 to 10000, not {fps:g}")
 
 
-def _files(inputs: list[Path], table: Path | None, search: Search) -> list[Path]:
+def _files(inputs: list[Path], others: list[Path], search: Search) -> list[Path]:
     paths = []
     for given in inputs:
         found = search(given, SUFFIXES) if given.is_dir() else [given]
         require(found, f"{given} holds no {', '.join(SUFFIXES)} files")
         paths += found
     once = {path.resolve(): path for path in paths}
-    once.pop(table.resolve() if table else Path(), None)
+    for path in others:
+        once.pop(path.resolve(), None)
     require(once, "there are no files of tracks to read")
     return names.without_copies(list(once.values()))

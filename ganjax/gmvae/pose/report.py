@@ -2,15 +2,15 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ganjax.gmvae.model import Clusterer
-from ganjax.gmvae.pose import movements, summary
-from ganjax.gmvae.pose.study import Labelled
+from ganjax.gmvae.pose import movements, stability
+from ganjax.gmvae.pose.labelling import Labelled
+from ganjax.gmvae.pose.tables import Tables
 from ganjax.gmvae.sources import spread_out
 from ganjax.metrics import clusters as monitors
 from ganjax.viz import embeddings
@@ -25,56 +25,52 @@ UNKNOWN = (225, 225, 225)
 GROUPS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999933")
 
 
-def render(
-    model: Clusterer, results: Sequence[Labelled], animals: Sequence[summary.Animal], failures: Sequence[str]
-) -> str:
-    """The report on these results."""
+def render(tables: Tables, clips: Mapping[int, str], failures: Sequence[str]) -> str:
+    """The report on a job's results. `clips` has the address of each cluster's clip, if it has one."""
     import jinja2
 
+    model, results, animals, comparison = tables.model, tables.results, tables.animals, tables.comparison
     preparation, k = model.inputs.pose, model.clusters
-    assert preparation is not None
-    colours = embeddings.palette(k)
-    bouts = [np.concatenate([animal.bouts[c] for animal in animals]) for c in range(k)]
+    colours = np.vstack([embeddings.palette(k), UNKNOWN]).astype(np.uint8)
     seconds = [len(result.clusters) / result.recording.fps for result in results]
     codes, clusters, confidence = _some(results)
-    comparison = summary.compare(animals)
+    shown = {
+        name: _records(*tables.rows(name)) for name in tables.names if name not in ("bouts", "transitions")
+    }
     source = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
     return template.render(
         preparation=preparation,
         failures=failures,
         animals=animals,
+        tables=shown,
+        fit=stability.record(model),
+        stable=stability.STABLE,
+        clips=clips,
         longest=max(seconds),
         recordings=[
-            {
-                "result": r,
-                "seconds": s,
-                "known": np.mean(r.clusters >= 0),
-                "strip": _strip(r, colours, s / max(seconds)),
-            }
+            {"result": r, "seconds": s, "strip": _strip(r, colours, s / max(seconds))}
             for r, s in zip(results, seconds, strict=True)
         ],
-        clusters=[
-            {
-                "colour": f"#{bytes(colours[c]).hex()}",
-                "usage": bouts[c].sum() / sum(map(np.sum, bouts)),
-                "bout": np.median(bouts[c]) if len(bouts[c]) else None,
-                "movement": movements.typical(results, c, preparation),
-            }
-            for c in range(k)
-        ],
+        colours={c: f"#{bytes(colour).hex()}" for c, colour in zip(tables.shares, colours, strict=True)},
+        movements=[movements.of(own[0], preparation) if own else None for own in tables.typical],
         used=monitors.clusters_used(clusters),
         confidence=confidence.mean(),
         entropy=monitors.neighbour_entropy(codes, clusters),
         dead=monitors.dead_units(codes),
         embedding=_png(embeddings.plot(codes, clusters, k)),
-        usage=_png(_usage(np.array([animal.usage for animal in animals]), colours / 255)),
-        bouts=_png(_bout_lengths(bouts, colours / 255)),
+        usage=_png(_usage(np.array([animal.shares for animal in animals]), colours / 255)),
+        bouts=_png(_bout_lengths(tables.lengths, colours[:-1] / 255)),
         transitions=_png(_transitions(np.sum([animal.transitions for animal in animals], 0))),
         comparison=comparison,
         group_colours=GROUPS,
-        groups=comparison and _png(_groups(list(comparison.usage.values()))),
+        groups=comparison and _png(_groups(list(comparison.shares.values()))),
     )
+
+
+def _records(header: tuple, *rows: tuple) -> list[dict[str, Any]]:
+    """Each row by its columns' names, with None for NaN."""
+    return [{name: x if x == x else None for name, x in zip(header, row, strict=True)} for row in rows]
 
 
 def _some(results: Sequence[Labelled]) -> tuple[np.ndarray, ...]:
@@ -93,9 +89,9 @@ def _strip(result: Labelled, colours: np.ndarray, share: float) -> str:
 
     frames = len(result.clusters)
     width = min(frames, max(round(STRIP * share), 1))
-    counts = np.zeros((width, len(colours) + 1), int)
+    counts = np.zeros((width, len(colours)), int)
     np.add.at(counts, (np.arange(frames) * width // frames, result.clusters), 1)
-    pixels, file = np.vstack([colours, UNKNOWN]).astype(np.uint8)[counts.argmax(1)], io.BytesIO()
+    pixels, file = colours[counts.argmax(1)], io.BytesIO()
     Image.fromarray(pixels[None]).save(file, "png")
     return _address(file)
 
@@ -120,6 +116,14 @@ def _by_cluster(count: int, size: tuple[float, float] = (5.5, 3.4), **labels: An
     return figure, axes
 
 
+def _by_share(count: int, size: tuple[float, float]) -> tuple["Figure", "Axes"]:
+    """For the clusters, and last the unknown frames."""
+    figure, axes = _by_cluster(count, size, ylabel="% of time")
+    ticks = [int(tick) for tick in axes.get_xticks() if tick < count - 1]
+    axes.set_xticks([*ticks, count - 1], [*map(str, ticks), "unknown"])
+    return figure, axes
+
+
 def _dots(axes: "Axes", places: np.ndarray, usage: np.ndarray, width: float, colour: str) -> None:
     """A dot for each of (animals, clusters), side by side."""
     offsets = width * ((np.arange(len(usage)) + 0.5) / len(usage) - 0.5)
@@ -129,7 +133,7 @@ def _dots(axes: "Axes", places: np.ndarray, usage: np.ndarray, width: float, col
 
 
 def _usage(usage: np.ndarray, colours: np.ndarray) -> "Figure":
-    figure, axes = _by_cluster(len(colours), ylabel="% of time")
+    figure, axes = _by_share(len(colours), (5.5, 3.4))
     axes.bar(range(len(colours)), 100 * usage.mean(0), color=colours)
     if len(usage) > 1:
         _dots(axes, np.arange(len(colours)), usage, 0.5, "black")
@@ -159,7 +163,7 @@ def _transitions(counts: np.ndarray) -> "Figure":
 
 def _groups(tables: list[np.ndarray]) -> "Figure":
     count, width = tables[0].shape[1], 0.8 / len(tables)
-    figure, axes = _by_cluster(count, (11, 3.4), ylabel="% of time")
+    figure, axes = _by_share(count, (11, 3.4))
     for i, usage in enumerate(tables):
         places, colour = np.arange(count) - 0.4 + width * (i + 0.5), GROUPS[i % len(GROUPS)]
         axes.bar(places, 100 * usage.mean(0), 0.9 * width, color=colour, alpha=0.3)

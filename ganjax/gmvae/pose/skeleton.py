@@ -51,7 +51,8 @@ def choose(surveys: Sequence[Survey], settings: Settings) -> Preparation:
         rate=float(settings.rate or min(*rates, FASTEST)),
         fps=rates.pop() if len(rates) == 1 else None,
     )
-    return dataclasses.replace(preparation, template=_template(alike, preparation))
+    settings = dataclasses.replace(settings, window=preparation.seconds)
+    return dataclasses.replace(preparation, settings=settings, template=_template(alike, preparation))
 
 
 def _parts(surveys: Sequence[Survey], first: Survey, settings: Settings) -> list[str]:
@@ -77,9 +78,8 @@ def _axis(parts: Sequence[str], survey: Survey) -> tuple[str, str]:
     rear, front = _named(REARS, parts), _named(FRONTS, parts)
     if rear and front:
         return rear, front
-    points = dict(
-        zip(parts, sample(survey.points)[::10, 0, places(parts, survey.parts, "part")].T, strict=True)
-    )
+    bodies = sample(survey.points)[::10].reshape(-1, len(survey.parts))
+    points = dict(zip(parts, bodies[:, places(parts, survey.parts, "part")].T, strict=True))
 
     def score(pair: tuple[str, str]) -> float:
         distances = np.abs(points[pair[0]] - points[pair[1]])

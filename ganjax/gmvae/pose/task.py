@@ -120,13 +120,12 @@ def windows(study: Study) -> Examples:
     groups = [cleaned.recording.group for cleaned in study.recordings]
     classes = tuple(sorted(set(groups) - {""}))
     labels = [classes.index(group) if group else -1 for group in groups]
-    return _labelled(study, np.repeat(labels, [len(cleaned.known) for cleaned in study.recordings]), classes)
+    frames = [np.full(len(x.points), label) for x, label in zip(study.recordings, labels, strict=True)]
+    return _labelled(study, frames, classes)
 
 
-def _labelled(study: Study, labels: np.ndarray, classes: tuple[str, ...]) -> Examples:
-    found = features.windows(
-        study.recordings, study.preparation, labels.astype(np.int32) if classes else None
-    )
+def _labelled(study: Study, labels: list[np.ndarray], classes: tuple[str, ...]) -> Examples:
+    found = features.windows(study.recordings, study.preparation, labels if classes else None)
     return dataclasses.replace(found, inputs=dataclasses.replace(found.inputs, classes=classes))
 
 
@@ -146,4 +145,4 @@ def _simulated(mice: list[recordings.Recording], how: Settings | Preparation) ->
     made = {mouse.name: simulate(120, 30, seed=seed) for seed, mouse in enumerate(mice)}
     study = Study.of(mice, how, lambda recording: made[recording.name][0])
     frames = (np.arange(len(study.recordings[0].known)) * 30 / study.preparation.rate).astype(int)
-    return _labelled(study, np.concatenate([states[frames] for _, states in made.values()]), BEHAVIOURS)
+    return _labelled(study, [states[frames] for _, states in made.values()], BEHAVIOURS)
