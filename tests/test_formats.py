@@ -40,11 +40,11 @@ def test_a_version_1_run_of_any_recipe_has_todays_settings(name):
     ],
 )
 def test_a_version_1_setting_keeps_its_name_and_its_stored_value(name, old, value, new):
-    recipe = ganjax.recipe(name, **{old: value})
+    recipe = migrations.as_begun(RELEASED[name], ganjax.recipe(name, **{old: value}))
     assert config.flat(recipe)[new] == value
     stored = migrations.from_version_1(RELEASED[name] | {old: value}, recipe)
     assert config.differences(stored, recipe) == []
-    assert len(config.differences(stored, ganjax.recipe(name))) == 1
+    assert len(config.differences(stored, migrations.as_begun(RELEASED[name], ganjax.recipe(name)))) == 1
 
 
 def test_a_version_1_run_of_bigan_anomaly_goes_on_as_the_bigan_that_it_was(tmp_path):
