@@ -26,6 +26,8 @@ RELEASED = json.loads(RUNS.with_name("settings_v1.json").read_text())
 def test_a_version_1_run_of_any_recipe_has_todays_settings(name):
     recipe = migrations.as_begun(RELEASED[name], ganjax.recipe(name).as_begun(RELEASED[name]))
     assert config.differences(migrations.from_version_1(RELEASED[name], recipe), recipe) == []
+    resumed = config.flat(recipe)
+    assert migrations.as_begun(resumed, ganjax.recipe(name).as_begun(resumed)) == recipe
 
 
 @pytest.mark.parametrize(

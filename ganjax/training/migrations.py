@@ -16,10 +16,13 @@ def as_begun(stored: dict[str, Any], recipe: Recipe) -> Recipe:
     settings, former = config.settings(recipe), config.former_defaults(recipe)
     defaults = [name for name, s in settings.items() if getattr(s.value, "if_unpaired", False)]
     changes = {name: None for name in defaults if stored.get(name) is None}
-    if former.keys() - stored.keys():
-        changes |= {
-            name: x for name, x in former.items() if name not in stored or settings[name].value is None
-        }
+    owners = {setting.route: type(setting.value) for setting in settings.values()}
+    for name, value in former.items():
+        *route, field = settings[name].route
+        is_default = settings[name].value == getattr(owners[tuple(route)], str(field))
+        # Once a run has resumed, it stores the former defaults among its own settings.
+        if name not in stored or (is_default and stored[name] == config.describe(value)):
+            changes[name] = value
     return config.override(recipe, changes)
 
 
