@@ -30,7 +30,7 @@ SHIPPED = {
     for name in ("compact-x4", "compact-x2")
 }
 BUILT_IN = {
-    **{name: (name[-2:], "Pictures as they come; small", "Apache-2.0") for name in SHIPPED},
+    **{name: (name[-2:], "Everyday images; small", "Apache-2.0") for name in SHIPPED},
     **{name: ("any", f"{what}, with no network", "Apache-2.0") for name, what in BASELINES.items()},
 }
 """The scale, use and licence of each model that needs no download."""

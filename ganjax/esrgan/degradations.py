@@ -73,7 +73,7 @@ def _to_8_bits(x: jax.Array) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class Photo:
-    """Pictures as they come: shrunk by any common filter, and most of them blurred, noisy or compressed."""
+    """Everyday degradations: images shrunk by any common filter, and mostly blurred, noisy or compressed."""
 
     clean_chance: float = 0.15
     """Of being shrunk and nothing else. The other chances hold for the rest."""
