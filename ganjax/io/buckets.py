@@ -133,7 +133,8 @@ def download_folder(key: str, copy: Path) -> None:
         if (name := path.relative_to(copy).as_posix()) not in found and ".partial" not in name:
             path.unlink(missing_ok=True)
             with contextlib.suppress(OSError):
-                os.removedirs(path.parent)
+                for parent in Path(name).parents[:-1]:
+                    (copy / parent).rmdir()
     folders = set(map(posixpath.dirname, found))
     runs = tuple(f"{x}/" for x in folders if all(f"{x}/{mark}" in found for mark in _RUN_MARKS))
     wanted = [name for name in found if not name.startswith(runs)]

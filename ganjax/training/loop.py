@@ -151,7 +151,7 @@ class StageRun:
                     self._pending[-1 - QUEUED_STEPS]["loss"].block_until_ready()
                 bar.update()
 
-                evaluate = (unscored and (overdue or not waits)) or self._done == self.steps
+                evaluate = (unscored and (overdue or self._keeps() or not waits)) or self._done == self.steps
                 unscored &= not evaluate
                 if evaluate or self._done % settings.log_every == 0:
                     bar.set_postfix(loss=self._log(), refresh=False)

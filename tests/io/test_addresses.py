@@ -43,13 +43,15 @@ def test_an_address_stays_within_its_bucket(address):
         files.local(address)
 
 
-def test_objects_whose_names_would_leave_the_copy_are_left_out(monkeypatch):
+def test_a_copy_has_neither_deleted_objects_nor_names_that_would_leave_it(monkeypatch):
     listing = dict.fromkeys(["b/d/../../x", "b/d//etc/x", "b/d/folder/", "b/d/a"])
     monkeypatch.setattr(buckets, "_client", lambda: SimpleNamespace(find=lambda *_, **__: listing))
     downloaded = []
     monkeypatch.setattr(buckets, "download", lambda _, copy: downloaded.append(copy))
+    files.write("copy/deleted/since.png", b"")
     buckets.download_folder("b/d", Path("copy"))
     assert downloaded == [Path("copy/a")]
+    assert not list(Path("copy").iterdir())
 
 
 @pytest.mark.parametrize(
