@@ -42,20 +42,20 @@ def cluster(
         model: An earlier --out or a run of `gmvae`, whose clusters and preprocessing to use.
         labels: CSV files of a person's labels, or folders of them, to compare the clusters with.
         videos: The recordings' videos, or folders of them, to cut each cluster's typical bouts from.
-        clusters: How many to find. 10 unless told. Of several numbers, the largest that is stable is kept.
-        seeds: Fits so many models, reports how well each cluster recurs, and keeps the most typical model.
+        clusters: The number of clusters, 10 by default. Of several numbers, the largest stable one is kept.
+        seeds: Fits this many models, reports how well each cluster recurs, and keeps the most typical model.
         steps: The length of training. By default 2,000 to 10,000, by the amount of data.
         seed: Another seed gives another fit.
         parts: The body parts to use. By default all that move and are seen often enough.
         centre: The part to centre on. By default one named like a centre, or else the middle of the axis.
         axis: The rear and the front part. By default the tail base and the nose.
         animals: The animals to use. By default all in a file, clustered as one scene.
-        roles: It matters which animal is which, as with a resident and an intruder.
-        min_confidence: Points below this are masked. 0.5 unless told.
-        max_gap: The longest gap to fill, in seconds. 0.3 unless told.
+        roles: Keeps each animal's features apart, as for a resident and an intruder.
+        min_confidence: Points of lower confidence are masked. The default is 0.5.
+        max_gap: The longest gap to fill, in seconds. The default is 0.3.
         window: The seconds that the model sees at once. By default 0.5, or 3 for several animals.
         rate: The frames a second to resample to. By default the lowest of the recordings', or 30 at most.
-        architecture: The encoder and decoder. conv unless told.
+        architecture: The architecture of the encoder and decoder. The default is conv.
         overwrite: Replaces the results of other recordings, and files that ganjax did not write.
     """
     given = {name: value for name, value in locals().items() if value is not None and value is not False}

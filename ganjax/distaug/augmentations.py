@@ -23,6 +23,8 @@ _REORDERINGS = ("rotation", "colour", "transposition", "reverse", "jigsaw", "ord
 
 @dataclasses.dataclass(frozen=True)
 class Augmentations:
+    """Which augmentations DistAug trains with. Each has an integer code, on which the network is conditioned."""
+
     rotation: bool = False
     """Quarter turns clockwise: 4 codes."""
     colour: bool = False

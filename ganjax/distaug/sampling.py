@@ -30,12 +30,18 @@ def sample(
     codes: Mapping[str, int] | None = None,
     complete: np.ndarray | PathLike | None = None,
 ) -> np.ndarray:
-    """(count, height, width, channels) uint8 pictures. The Nth is the same whatever the count.
+    """Generates images, one sub-pixel at a time.
 
     Args:
-        temperature: divides the logits. 0 always takes the likeliest value.
-        codes: augmentations to draw under, such as `{"source": 1}`. Reordered samples are put upright again.
-        complete: a picture or its file. It is framed as the training data was, and its top half is kept.
+        model: The model, or anything that `ganjax.load` opens.
+        count: The number of images.
+        seed: The Nth image of a seed is the same whatever the count.
+        temperature: Divides the logits. 0 always takes the likeliest value.
+        codes: Augmentations to condition on, such as `{"source": 1}`. Any reordering is undone afterwards.
+        complete: An image or its file. It is resized as the training data was, and its top half is kept.
+
+    Returns:
+        uint8 (count, height, width, channels).
     """
     model = ImageModel.expect(model)
     require(0 <= temperature < math.inf, f"temperature must be 0 or more, not {temperature}")

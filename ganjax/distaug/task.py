@@ -23,9 +23,11 @@ from ganjax.viz import grids
 
 @dataclasses.dataclass(frozen=True)
 class Density:
+    """The task of density modelling on 8-bit images of one shape, scored in bits per dimension."""
+
     selection: Selection = Selection()
     samples: int = 16
-    """How many are drawn at each evaluation."""
+    """The number of images that are generated at each evaluation."""
 
     def open(self, data: str, validation: str | None) -> Splits:
         parts = self.selection.split(data, validation)
@@ -49,7 +51,18 @@ def evaluate(
     codes: Mapping[str, int] | None = None,
     batch_size: int | None = None,
 ) -> dict[str, Any]:
-    """`bits_per_dim` over one part, framed as the training data was. `batch_size` affects only speed."""
+    """Scores a DistAug model on images, which are resized and cropped as its training data was.
+
+    Args:
+        model: The model, or anything that `ganjax.load` opens.
+        data: A data set of 8-bit images.
+        split: The split to score. By default, one that the model was not trained on.
+        codes: The augmentations to score under, such as `{"rotation": 1}`. By default, none.
+        batch_size: Affects only speed and memory.
+
+    Returns:
+        `bits_per_dim`, the `count` of images and the `split`.
+    """
     model = ImageModel.expect(model)
     name, found = model.selection.scored(data, datasets.open(data), split, model.splits)
     found = dataclasses.replace(model.selection, channels=model.shape[2]).frame(found, data)

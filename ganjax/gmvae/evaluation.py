@@ -19,9 +19,17 @@ def evaluate(
     fps: float | None = None,
     metadata: PathLike | None = None,
 ) -> dict[str, Any]:
-    """The scores on data of the kind that the model was trained on.
+    """Scores a Gaussian-mixture VAE on data of the kind that it was trained on.
 
-    `fps` and `metadata` are for pose tracks, whose rate is otherwise training's.
+    Args:
+        model: The model, or anything that `ganjax.load` opens.
+        data: Images, arrays or pose tracks.
+        split: The split to score. By default, one that the model was not trained on.
+        fps: The frame rate of pose tracks. By default, the one that the model was trained with.
+        metadata: A CSV file with the frame rate of each recording.
+
+    Returns:
+        The ELBO and the cluster monitors by name, and accuracy and AMI if the data has labels.
     """
     model = Clusterer.expect(model)
     inputs = model.inputs

@@ -23,7 +23,10 @@ from ganjax.weights import Model, check_match
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Clusterer(Model):
-    """The networks are `encoder`, `decoder` and, if trained, `prior`, `predictor` and `labeller`."""
+    """A trained Gaussian-mixture VAE. Call it on a batch to encode and cluster the examples.
+
+    Its networks are `encoder`, `decoder` and, if they were trained, `prior`, `predictor` and `labeller`.
+    """
 
     kind: ClassVar[str] = "gmvae"
     autoencoder: Autoencoder
@@ -99,7 +102,7 @@ CLASSES: tuple[type, ...] = (Clusterer, Autoencoder, Prior, Inputs, Selection)
 def sample(
     model: Clusterer | PathLike, count: int = 64, *, seed: int = 0, label: int | str | None = None
 ) -> np.ndarray:
-    """New uint8 images, from one cluster or from the whole prior."""
+    """Generates uint8 (count, height, width, channels) images, from the cluster `label` or from them all."""
     model = Clusterer.expect(model)
     require(
         model.inputs.kind == "images",

@@ -172,6 +172,8 @@ _BODIES = {
 
 @dataclasses.dataclass(frozen=True)
 class Autoencoder:
+    """The architecture and sizes of the VAE's encoder and decoder, or networks of your own."""
+
     architecture: Architecture | None = None
     """None is "conv" for windows, and "dense" for vectors and images."""
     latent: int = 6

@@ -69,6 +69,8 @@ def _grid(rows: list[list[np.ndarray]]) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Pictures(Judging):
+    """The task of clustering images of one shape."""
+
     selection: Selection = Selection()
     straighten: bool = False
     """Centres handwriting, removes its slant and evens its width, so that clusters are not spent on style."""
