@@ -69,6 +69,10 @@ def test_an_installed_ganjax_needs_no_source(colab):
     assert colab.run("", NEW | {"ganjax": "0.1.0"}) == []
 
 
+def test_a_source_replaces_an_installed_ganjax(colab):
+    assert colab.run(ADDRESS, NEW | {"ganjax": "0.1.0"})[-1][1:] == ["--force-reinstall", "--no-deps"]
+
+
 def test_a_folder_is_given_to_pip_as_an_address(colab, tmp_path):
     (tmp_path / "My Drive").mkdir()
     assert colab.run("My Drive", {}) == [[f"ganjax[] @ {tmp_path.as_uri()}/My%20Drive"]]
