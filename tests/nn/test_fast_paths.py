@@ -87,7 +87,7 @@ def wave(x, phase):
 CASES = [
     *(conv(convolution.winograd_3x3, (2, *size, 64), (3, 3, 64, 32)) for size in [(1, 1), (7, 5)]),
     conv(convolution.winograd_3x3, (1, 5, 2, 48), (3, 3, 48, 48)),
-    conv(convolution.winograd_3x3, (2, 9, 6, 56), (3, 3, 56, 48), order=2),  # wide enough for `winograd_2d`
+    conv(convolution.winograd_3x3, (2, 9, 6, 168), (3, 3, 168, 160), order=2),  # takes `winograd_2d`
     conv(convolution.winograd_3x3, (2, 4, 3, 4), (3, 3, 4, 6), upsample=3),
     preferred(fourier.overlap_save, (2, 33, 70, 2), (17, 17, 2, 3)),
     preferred(fourier.overlap_save, (1, 3, 25, 1), (25, 25, 1, 2)),

@@ -22,7 +22,9 @@ def pays(x: jax.Array, outputs: int) -> bool:
     """Whether this beats mixing rows alone: if the products outweigh the mixing, or all fits in the cache."""
     inputs = x.shape[-1]
     work_per_value, values = inputs * outputs / (inputs + outputs), x.size // inputs * (inputs + outputs)
-    return work_per_value >= (24 if values <= 1 << 21 else 80)
+    # On two cores, JAX 0.10 is too slow over the kernel gradient's small products to gain from the cache.
+    cached = values <= 1 << 21 and jax.__version_info__ >= (0, 12)
+    return work_per_value >= (24 if cached else 80)
 
 
 def conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
