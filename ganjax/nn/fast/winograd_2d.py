@@ -40,7 +40,7 @@ def kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
     """The gradient of `conv`'s kernel, given its input and its output's gradient."""
     padded = jnp.pad(dy, ((0, 0), (0, -dy.shape[1] % 4), (0, -dy.shape[2] % 4), (0, 0)))
     products = _input_tiles(x).mT @ _tiles(OUTPUT.T, padded)
-    return (_KERNEL.T @ products.reshape(36, -1)).reshape(3, 3, *products.shape[1:])
+    return jnp.matmul(_KERNEL.T, products.reshape(36, -1)).reshape(3, 3, *products.shape[1:])
 
 
 def _input_tiles(x: jax.Array) -> jax.Array:
