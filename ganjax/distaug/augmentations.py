@@ -23,7 +23,7 @@ _REORDERINGS = ("rotation", "colour", "transposition", "reverse", "jigsaw", "ord
 
 @dataclasses.dataclass(frozen=True)
 class Augmentations:
-    """Which augmentations DistAug trains with. Each has an integer code, on which the network is conditioned."""
+    """The augmentations to train with. The network is conditioned on an integer code for each."""
 
     rotation: bool = False
     """Quarter turns clockwise: 4 codes."""
