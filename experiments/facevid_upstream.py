@@ -1,5 +1,7 @@
 """Compares ganjax with the PyTorch port's own code, on a checkpoint of random weights that the port saves.
 
+The port then loads what `weights convert` makes of that model, and animates again.
+
     FACEVID_UPSTREAM=CHECKOUT python experiments/facevid_upstream.py [plain] [spade]
 
 CHECKOUT is your own copy of zhanglonghao1992/One-Shot_Free-View_Neural_Talking_Head_Synthesis. It is imported
@@ -37,6 +39,15 @@ def build(decoder: str) -> dict[str, torch.nn.Module]:
         name: c(**sizes[f"{name}_params"], **sizes["common_params"]).to(DEVICE).eval()
         for name, c in classes.items()
     }
+
+
+def load(decoder: str, path: str) -> dict[str, torch.nn.Module]:
+    """Fresh networks and optimizers must take every key of a checkpoint, and lack none."""
+    networks, checkpoint = build(decoder), torch.load(path, weights_only=True)
+    for name, network in networks.items():
+        network.load_state_dict(checkpoint[name])
+        torch.optim.Adam(network.parameters()).load_state_dict(checkpoint[f"optimizer_{name}"])
+    return networks
 
 
 def animate(networks: dict[str, torch.nn.Module], source: np.ndarray, frames: np.ndarray) -> np.ndarray:
@@ -94,6 +105,12 @@ def main() -> None:
             moved, still = (model(frames[:1], frames[i : i + 1]) for i in (1, 0))
         print(
             f"{decoder}: error {abs(moved - want).max():.1e}; motion changes {abs(moved - still).max():.1e}"
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            ganjax.facevid.save_for_pytorch(model, f"{folder}/converted.pth.tar")
+            networks = load(decoder, f"{folder}/converted.pth.tar")
+        print(
+            f"{decoder}: written back, error {abs(animate(networks, frames[0], frames[1:]) - want).max():.1e}"
         )
 
 

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Literal
 
 import tyro
 
@@ -13,6 +14,9 @@ def animate(
     source: Path,
     driving: Path,
     out: Path,
+    crop: Literal["face", "middle"] | None = None,
+    paste: bool = True,
+    max_side: int = 1920,
     absolute: bool = False,
     start: int | None = None,
     movement: float = 1.0,
@@ -28,9 +32,13 @@ def animate(
 
     Args:
         model: A run folder, a .safetensors file, or a .pth.tar checkpoint of the PyTorch port.
-        source: The picture. Its middle square is used.
+        source: The picture to animate.
         driving: A video, a folder of frames, a strip of frames, or keypoints saved earlier.
         out: The video or animation to write, with the driver's timing and sound.
+        crop: Finds the face in the source and the driver, or takes their middle squares. By default, as the
+            model was trained.
+        paste: After a face crop, pastes the result back into the source.
+        max_side: Before a face crop, a source with a longer side is shrunk to this.
         absolute: Takes the driver's pose, and not only its changes.
         start: The driver's frame that stands for the source. By default, the one most like it.
         movement: Scales the motion.
@@ -49,6 +57,9 @@ def animate(
         source,
         driving,
         out,
+        crop=crop,
+        paste=paste,
+        max_side=max_side,
         save_keypoints=save_keypoints,
         codec=codec,
         crf=crf,

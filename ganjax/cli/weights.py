@@ -6,6 +6,7 @@ import tyro
 import ganjax
 from ganjax import catalog, config, jobs
 from ganjax.esrgan import published
+from ganjax.io import files
 from ganjax.types import require
 
 
@@ -48,7 +49,7 @@ def convert(
     alpha: float | None = None,
     scale: int | None = None,
 ) -> None:
-    """Writes a model as a .safetensors file, or an upscaler as an .onnx file.
+    """Writes a model as .safetensors, an upscaler as .onnx, or face-vid2vid as its PyTorch port's .pth.tar.
 
     Args:
         model: A run folder, a .safetensors or .pth file, hf://owner/repo/file, or a name in `weights list`.
@@ -61,9 +62,11 @@ def convert(
 
     (loaded,) = _load([model], out, scale)
     loaded = loaded if alpha is None else prepare(loaded, alpha)
-    if out.suffix.lower() == ".onnx":
-        require(layout == "ganjax", "--layout is for .safetensors files")
-        print(f"{out}: ONNX Runtime agrees to {ganjax.esrgan.save_onnx(loaded, out):.1g}")
+    require(layout == "ganjax" or out.suffix.lower() == ".safetensors", "--layout is for .safetensors files")
+    if loaded.kind == "facevid" and out.suffix.lower() in (".tar", ".pth"):
+        ganjax.facevid.save_for_pytorch(loaded, out)
+    elif out.suffix.lower() == ".onnx":
+        print(f"{files.shown(out)}: ONNX Runtime agrees to {ganjax.esrgan.save_onnx(loaded, out):.1g}")
     elif layout == "ganjax":
         loaded.save(out)
     else:

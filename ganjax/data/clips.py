@@ -1,27 +1,32 @@
 """Clips of square frames: videos, folders of frames, and strips of frames side by side."""
 
 import dataclasses
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ganjax.data import framing, layout
+from ganjax.data import faces, framing, layout
 from ganjax.data.images import OnDemand
 from ganjax.data.layout import SPLITS, Split
 from ganjax.data.source import digest
 from ganjax.io import delimited, files, images, video
+from ganjax.io.images import Picture
 from ganjax.nn.resize import bicubic
 from ganjax.types import Batch, PathLike, naming, require
 
 INDEX = "index.csv"
+Crop = Literal["middle", "face"]
+"""The square that is taken of a picture: its middle one, or the one around its face."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Clip:
-    """Frames are (size, size, 3) uint8: the middle of the stored ones, scaled."""
+    """Frames are (size, size, 3) uint8: a square of the stored ones, scaled."""
 
     name: str
     count: int
@@ -46,76 +51,107 @@ class Clip:
         return self.of(self.name, pixels, self.checksum, self.poses)
 
 
-def square(picture: images.Picture, size: int) -> np.ndarray:
-    """A picture as a frame."""
+def square(picture: Picture, size: int) -> np.ndarray:
+    """A picture's middle square as a frame."""
     return framing.conform(picture, (size, size), 3, np.uint8)
 
 
-def video_frames(opened: video.Video, size: int) -> Iterator[np.ndarray]:
-    return (_displayed(opened, pixels, size) for pixels in opened.frames())
+def cropper(
+    pictures: Iterable[Picture], size: int, crop: Crop, name: object
+) -> Callable[[int, Picture], np.ndarray]:
+    """What makes a frame of each of a clip's pictures, given its number. Only a face crop reads them."""
+    if crop == "middle":
+        return lambda _, picture: square(picture, size)
+    squares = faces.follow(pictures, name)
+
+    def frame(number: int, picture: Picture) -> np.ndarray:
+        pixels = squares[min(number, len(squares) - 1)].cut(picture.pixels)  # a damaged video may end early
+        return square(dataclasses.replace(picture, pixels=pixels), size)
+
+    return frame
 
 
-def _displayed(opened: video.Video, pixels: np.ndarray, size: int) -> np.ndarray:
-    if (aspect := opened.display.aspect) != 1:
-        pixels = bicubic(pixels, len(pixels), round(pixels.shape[1] * aspect))
-    return square(images.from_array(pixels), size)
+def displayed(opened: video.Video, frames: Iterable[np.ndarray]) -> Iterator[Picture]:
+    """A video's frames, with square pixels."""
+    aspect = opened.display.aspect
+    for x in frames:
+        yield images.from_array(x if aspect == 1 else bicubic(x, len(x), round(x.shape[1] * aspect)))
 
 
-def open_frames(path: Path, size: int) -> Clip:
+def video_pictures(path: Path) -> Iterator[Picture]:
+    with video.open(path) as opened:
+        yield from displayed(opened, opened.frames())
+
+
+class _Stored(NamedTuple):
+    """A clip before it is cropped."""
+
+    length: int
+    pictures: Callable[[], Iterable[Picture]]
+    pick: Callable[[Sequence[int]], Iterable[Picture]]
+    checksum: int
+
+
+def open_frames(path: Path, size: int, crop: Crop = "middle") -> Clip:
     """The clip in a video, a folder or a strip."""
     require(path.exists(), f"{path}: no such file or folder")
-    return (_folder if path.is_dir() else _video if video.is_video(path) else _strip)(path, size)
+    stored = (_folder if path.is_dir() else _video if video.is_video(path) else _strip)(path)
+    frame = cropper(stored.pictures(), size, crop, path)
+    return Clip(
+        str(path),
+        stored.length,
+        lambda: map(frame, itertools.count(), stored.pictures()),
+        lambda indices: list(map(frame, indices, stored.pick(indices))),
+        stored.checksum,
+    )
 
 
-def open_clip(path: Path, size: int) -> Clip:
+def open_clip(path: Path, size: int, crop: Crop = "middle") -> Clip:
     """The same, with the poses in the CSV file of the same name if there is one."""
-    clip = open_frames(path, size)
+    clip = open_frames(path, size, crop)
     require(clip.count > 1, f"{path} has {clip.count} frame(s); a clip needs two")
-    labels = path.with_name(f"{path.name if path.is_dir() else path.stem}.csv")
+    labels = _labels(path)
     return dataclasses.replace(clip, poses=_poses(labels, clip.count)) if labels.is_file() else clip
 
 
-def _video(path: Path, size: int) -> Clip:
+def _labels(path: Path) -> Path:
+    return path.with_name(f"{path.name if path.is_dir() else path.stem}.csv")
+
+
+def _video(path: Path) -> _Stored:
     with video.open(path) as opened:
         index = opened.index()
 
-    def frames() -> Iterator[np.ndarray]:
+    def pick(indices: Sequence[int]) -> list[Picture]:
         with video.open(path) as opened:
-            yield from video_frames(opened, size)
+            return list(displayed(opened, opened.pick(index, indices)))
 
-    def pick(indices: Sequence[int]) -> list[np.ndarray]:
-        with video.open(path) as opened:
-            return [_displayed(opened, pixels, size) for pixels in opened.pick(index, indices)]
-
-    return Clip(str(path), len(index), frames, pick, path.stat().st_size)
+    return _Stored(len(index), lambda: video_pictures(path), pick, path.stat().st_size)
 
 
-def _folder(path: Path, size: int) -> Clip:
+def _folder(path: Path) -> _Stored:
     def numbered(frame: Path) -> list[str]:
         return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", frame.name)]
 
     paths = sorted((p for p in files.find(path, images.SUFFIXES) if p.parent == path), key=numbered)
     require(paths, f"{path} holds no frames")
 
-    def frame(index: int) -> np.ndarray:
-        return square(images.read(paths[index]), size)
+    def pick(indices: Iterable[int]) -> Iterator[Picture]:
+        return (images.read(paths[i]) for i in indices)
 
-    checksum = sum(p.stat().st_size for p in paths)
-    return Clip(
-        str(path), len(paths), lambda: map(frame, range(len(paths))), lambda i: list(map(frame, i)), checksum
-    )
+    return _Stored(len(paths), lambda: pick(range(len(paths))), pick, sum(p.stat().st_size for p in paths))
 
 
-def _strip(path: Path, size: int) -> Clip:
+def _strip(path: Path) -> _Stored:
     height, width, _ = images.read(path).pixels.shape
     require(width % height == 0, f"{path} is {width}x{height}, not a strip of square frames side by side")
 
-    def pick(indices: Iterable[int]) -> list[np.ndarray]:
+    def pick(indices: Iterable[int]) -> Iterator[Picture]:
         strip = images.read(path)
         parts = np.hsplit(strip.pixels, width // height)
-        return [square(dataclasses.replace(strip, pixels=parts[i]), size) for i in indices]
+        yield from (dataclasses.replace(strip, pixels=parts[i]) for i in indices)
 
-    return Clip(str(path), width // height, lambda: pick(range(width // height)), pick, path.stat().st_size)
+    return _Stored(width // height, lambda: pick(range(width // height)), pick, path.stat().st_size)
 
 
 def _table(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
@@ -137,20 +173,23 @@ def _poses(path: Path, count: int) -> np.ndarray:
     return poses
 
 
-def open(spec: PathLike, size: int, without: PathLike | None = None) -> dict[Split, list[Clip]]:
+def open(
+    spec: PathLike, size: int, without: PathLike | None = None, crop: Crop = "middle"
+) -> dict[Split, list[Clip]]:
     """The clips at any depth in a folder, by part: as its index.csv says, or its subfolders' names.
 
     `without` is a file or folder within it that is not to be trained on.
     """
-    root = Path(spec).expanduser()
+    root = files.fetch(spec)
     if not root.is_dir():
-        return {"train": [open_clip(root, size)]}
+        files.fetch(_labels(root), folder=False)
+        return {"train": [open_clip(root, size, crop)]}
     paths = {path.relative_to(root).as_posix(): path for path in _find(root)}
     require(paths, f"{spec} holds no videos, folders of frames or strips")
     listed = (root / INDEX).is_file()
     parts = _listed_parts(root / INDEX, paths) if listed else _named_parts(root, paths, without)
     names = list(parts)
-    opened = OnDemand(lambda i: open_clip(paths[names[i]], size))[np.arange(len(names))]
+    opened = OnDemand(lambda i: open_clip(paths[names[i]], size, crop))[np.arange(len(names))]
     found: dict[Split, list[Clip]] = {}
     for clip, part in zip(opened, parts.values(), strict=True):
         found.setdefault(part, []).append(clip)
@@ -198,8 +237,8 @@ class Pairs:
 
     precise = False
 
-    def __init__(self, clips: Sequence[Clip], size: int) -> None:
-        self.size, self.posed = size, all(clip.poses is not None for clip in clips)
+    def __init__(self, clips: Sequence[Clip], size: int, crop: Crop = "middle") -> None:
+        self.size, self.crop, self.posed = size, crop, all(clip.poses is not None for clip in clips)
         unposed = [clip.name for clip in clips if clip.poses is None]
         require(len(unposed) in (0, len(clips)), f"some clips have poses, but not {', '.join(unposed[:5])}")
         self._kept = sum(clip.count for clip in clips) * size * size * 3 <= framing.MEMORY_BYTES

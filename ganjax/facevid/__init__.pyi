@@ -2,6 +2,7 @@ from .animation import Transfer as Transfer
 from .animation import animate as animate
 from .animation import track as track
 from .evaluation import evaluate as evaluate
+from .export import save_for_pytorch as save_for_pytorch
 from .files import animate_file as animate_file
 from .geometry import Geometry as Geometry
 from .geometry import Pose as Pose
@@ -13,5 +14,7 @@ from .networks.detectors import Canonical as Canonical
 from .networks.detectors import Estimator as Estimator
 from .networks.discriminator import Discriminator as Discriminator
 from .networks.generator import Generator as Generator
+from .networks.landmarks import Template as Template
+from .networks.landmarks import Tracker as Tracker
 from .networks.motion import DenseMotion as DenseMotion
 from .task import Animation as Animation

@@ -1,19 +1,22 @@
 """Animating a picture: a driver's motion, how it is carried over, and the frames that result."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import jax
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
 from ganjax.data import clips
+from ganjax.data.clips import Crop
 from ganjax.facevid.geometry import ANGLES, Geometry, Pose
 from ganjax.facevid.model import Animator
+from ganjax.facevid.portrait import Portrait
 from ganjax.io import images
 from ganjax.nn import compute, pixels
-from ganjax.types import PathLike, UserError, memory_advice, require
+from ganjax.types import PathLike, UserError, memory_advice, require, require_positive
 from ganjax.weights import Model
 
 
@@ -33,8 +36,13 @@ class Transfer:
     """Free view: holds this angle at so many degrees."""
     pitch: float | None = None
     roll: float | None = None
+    paste: bool = True
+    """After a face crop, pastes the result back into the source. Otherwise the result is the bare crop."""
+    max_side: int = 1920
+    """Before a face crop, a source with a longer side is shrunk to this."""
 
     def __post_init__(self) -> None:
+        require_positive(self, "max_side")
         unused = not self.relative and (self.start is not None or self.movement != 1 or self.adapt_scale)
         require(not unused, "start, movement and adapt_scale apply only to relative motion")
         require(np.isfinite(self.movement), f"movement must be a number, not {self.movement}")
@@ -97,37 +105,83 @@ def batch_size(side: int) -> int:
 to_bytes = jax.jit(pixels.to_bytes)
 
 
-def track(model: Model | PathLike, frames: Iterable[np.ndarray]) -> Pose:
-    """The pose and expression in each frame. Frames of any size are cropped and scaled to the model's."""
+def prepare(model: Model | PathLike, crop: Crop | None) -> Animator:
+    """The model, which crops as asked, or else as it was trained to."""
     model = Animator.expect(model)
-    squares = (clips.square(images.from_array(frame), model.size)[None] for frame in frames)
-    return model.gather(model.pose, squares, batch_size(model.size))
+    require(crop in (None, *get_args(Crop)), f"crop must be middle or face, not {crop!r}")
+    return model if crop in (None, model.crop) else model.replace(crop=crop)
 
 
-def frames(model: Animator, source: images.Picture, driver: Pose, transfer: Transfer) -> Iterator[np.ndarray]:
+def poses(model: Animator, squares: Iterable[np.ndarray]) -> Pose:
+    """The pose and expression in frames that are already cropped."""
+    return model.gather(model.pose, (square[None] for square in squares), batch_size(model.size))
+
+
+def track(model: Model | PathLike, frames: Iterable[np.ndarray], *, crop: Crop | None = None) -> Pose:
+    """The pose and expression in each frame. Frames of any size are cropped and scaled to the model's.
+
+    A face crop goes through the frames twice, and so holds them all in memory.
+    """
+    model = prepare(model, crop)
+    pictures: Iterable[images.Picture] = map(images.from_array, frames)
+    pictures = list(pictures) if model.crop == "face" else pictures
+    frame = clips.cropper(pictures, model.size, model.crop, "the driving video")
+    return poses(model, map(frame, itertools.count(), pictures))
+
+
+class Source(NamedTuple):
+    """A source picture as the networks take it, and the photo to paste their results into, if any."""
+
+    square: np.ndarray
+    portrait: Portrait | None = None
+
+    @classmethod
+    def of(cls, model: Animator, picture: images.Picture, transfer: Transfer, name: object) -> "Source":
+        if model.crop != "face":
+            return cls(clips.square(picture, model.size))
+        portrait = Portrait.of(picture, transfer.max_side, name)
+        return cls(
+            clips.square(images.Picture(portrait.face), model.size), portrait if transfer.paste else None
+        )
+
+
+def frames(model: Animator, source: Source, driver: Pose, transfer: Transfer) -> Iterator[np.ndarray]:
     """The animated frames, streamed. The source's appearance is worked out once."""
     transfer.check(model)
     found, geometry = driver.expression.shape[1], model.networks.geometry
     require(
         found == geometry.keypoints, f"the motion has {found} keypoints, but the model {geometry.keypoints}"
     )
-    appearance, canonical, own = model.look(clips.square(source, model.size)[None])
+    appearance, canonical, own = model.look(source.square[None])
+    if source.portrait and model.networks.generator.carry_pixels:  # the face then stays as sharp as the photo
+        appearance = appearance._replace(pixels=pixels.to_unit(jax.device_put(source.portrait.face[None])))
     before = geometry.place(canonical, own)
     after = transfer.keypoints(geometry, canonical, jax.device_get(own), driver)
-    for done in model.stream(
-        lambda x: to_bytes(model.render(appearance, before, x)[0]), [after], batch_size(model.size)
-    ):
-        yield from done
+    count = batch_size(max(model.size, appearance.pixels.shape[1]))
+    for done in model.stream(lambda x: to_bytes(model.render(appearance, before, x)[0]), [after], count):
+        yield from map(source.portrait.paste, done) if source.portrait else done
 
 
 @memory_advice()
 def animate(
-    model: Model | PathLike, source: np.ndarray, driving: Iterable[np.ndarray] | Pose, **transfer: Any
+    model: Model | PathLike,
+    source: np.ndarray,
+    driving: Iterable[np.ndarray] | Pose,
+    *,
+    crop: Crop | None = None,
+    **transfer: Any,
 ) -> np.ndarray:
-    """(frames, size, size, 3) uint8: the source, moved as in the driving frames or in `track`'s result.
+    """The source picture, moved as in the driving frames or in `track`'s result.
 
-    The options are `Transfer`'s fields, such as `relative=False` or `yaw=30`.
+    Args:
+        crop: "face" finds the face in both, and "middle" takes their middle squares. None does as the model
+            was trained.
+        transfer: `Transfer`'s fields, such as `relative=False` or `yaw=30`.
+
+    Returns:
+        (frames, height, width, 3) uint8: the whole source after a face crop, or else the model's square.
     """
-    how, model = Transfer(**transfer), Animator.expect(model)
+    how, model = Transfer(**transfer), prepare(model, crop)
+    picture = Source.of(model, images.from_array(source), how, "the source")
     driver = driving if isinstance(driving, Pose) else track(model, driving)
-    return np.stack(list(frames(model, images.from_array(source), driver, how)))
+    return np.stack(list(frames(model, picture, driver, how)))

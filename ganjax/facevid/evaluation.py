@@ -8,26 +8,32 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ganjax.data import clips, datasets, parts
-from ganjax.data.clips import Clip
+from ganjax.data.clips import Clip, Crop
 from ganjax.data.layout import Split
 from ganjax.data.parts import Choice, Listed
 from ganjax.facevid import heads
 from ganjax.facevid.animation import batch_size, to_bytes
 from ganjax.facevid.model import Animator
 from ganjax.metrics import fidelity
-from ganjax.types import PathLike
+from ganjax.types import PathLike, require
 
 
-def open_clips(size: int, spec: PathLike, without: PathLike | None = None) -> dict[Split, Listed[Clip]]:
+def open_clips(
+    size: int, crop: Crop, spec: PathLike, without: PathLike | None = None
+) -> dict[Split, Listed[Clip]]:
     """The clips of a folder, or the built-in heads, by part."""
-    found = heads.clips(size) if datasets.is_built_in(spec, heads.NAME) else clips.open(spec, size, without)
+    built_in = datasets.is_built_in(spec, heads.NAME)
+    require(
+        crop == "middle" or not built_in, f"{heads.NAME} are cartoons, which are not cropped around a face"
+    )
+    found = heads.clips(size) if built_in else clips.open(spec, size, without, crop)
     return {part: Listed.of("clip", members, clips.fingerprint(members)) for part, members in found.items()}
 
 
 def evaluate(model: Animator | PathLike, data: PathLike, *, split: Choice | None = None) -> dict[str, Any]:
     """Scores on one part of the data: by default, one that the model was not trained on."""
     model = Animator.expect(model)
-    name, found = parts.scored(data, open_clips(model.size, data), split, model.splits)
+    name, found = parts.scored(data, open_clips(model.size, model.crop, data), split, model.splits)
     return score(model, list(found)) | {"split": name}
 
 

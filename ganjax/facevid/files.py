@@ -1,6 +1,8 @@
 """Animation from files to a file, and motion saved as keypoints."""
 
 import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,7 @@ def animate_file(
     driving: PathLike,
     out: PathLike,
     *,
+    crop: clips.Crop | None = None,
     save_keypoints: PathLike | None = None,
     codec: video.CodecName | None = None,
     crf: int | None = None,
@@ -38,13 +41,14 @@ def animate_file(
 
     Args:
         driving: a video, a folder of frames, a strip of frames, or an .npz file from `save_keypoints`.
+        crop: as in `animate`.
         codec: the video codec. None chooses one by the name of `out`.
         crf: its constant rate factor; lower is better and larger.
         transfer: `Transfer`'s fields.
     """
-    how, model = animation.Transfer(**transfer), Animator.expect(model)
-    source, driving, out = (Path(path).expanduser() for path in (source, driving, out))
-    kept = [Path(save_keypoints).expanduser()] if save_keypoints else []
+    how, model = animation.Transfer(**transfer), animation.prepare(model, crop)
+    source, driving, out = files.fetch(source), files.fetch(driving), files.local(out)
+    kept = [files.local(save_keypoints)] if save_keypoints else []
     require(all(path.suffix == ".npz" for path in kept), f"{save_keypoints}: the name must end in .npz")
     require(driving.exists(), f"{driving}: no such file or folder")
     video.check_name(out, encoding := video.Encoding(codec, crf))
@@ -62,12 +66,13 @@ def animate_file(
         job.outputs.stamps.of(path)
     picture = images.read(source)
     require(picture.is_photo, f"{source} is not an 8-bit or 16-bit picture")
+    prepared = animation.Source.of(model, picture, how, source)
     poses, timeline = _motion(model, driving)
     with contextlib.ExitStack() as together:  # neither file is replaced unless both can be
         for output in due:
             path = together.enter_context(job.outputs.write(output))
             if output is film:
-                frames = animation.frames(model, picture, poses, how)
+                frames = animation.frames(model, prepared, poses, how)
                 drawn = tqdm(frames, "animating", len(timeline.starts), unit="frame", delay=1)
                 video.write(
                     path, drawn, timeline, encoding, sound=driving if video.is_video(driving) else None
@@ -81,11 +86,19 @@ def _motion(model: Animator, driving: Path) -> tuple[Pose, Timeline]:
     if driving.suffix.lower() == ".npz":
         return load_motion(driving)
     if not video.is_video(driving):
-        clip = clips.open_frames(driving, model.size)
-        return animation.track(model, clip.frames()), Timeline.steady(clip.count)
+        clip = clips.open_frames(driving, model.size, model.crop)
+        return animation.poses(model, clip.frames()), Timeline.steady(clip.count)
+    frame = clips.cropper(
+        _progress(clips.video_pictures(driving), "finding the face"), model.size, model.crop, driving
+    )
     with video.open(driving) as opened:
-        frames = tqdm(clips.video_frames(opened, model.size), "tracking", unit="frame", delay=1, leave=False)
-        return animation.track(model, frames), opened.timeline
+        pictures = _progress(clips.displayed(opened, opened.frames()), "tracking")
+        return animation.poses(model, map(frame, itertools.count(), pictures)), opened.timeline
+
+
+def _progress(pictures: Iterable[images.Picture], doing: str) -> Iterator[images.Picture]:
+    """The same pictures, with a progress bar once they are read."""
+    yield from tqdm(pictures, doing, unit="frame", delay=1, leave=False)
 
 
 def save_motion(path: PathLike, poses: Pose, timeline: Timeline) -> None:

@@ -55,15 +55,20 @@ def degrees(logits: jax.Array) -> jax.Array:
     return 3 * (jax.nn.softmax(logits.astype(jnp.float32)) * np.arange(BINS)).sum(-1) - 99
 
 
+def blur(factor: int) -> np.ndarray:
+    """The taps, along one axis, of the Gaussian that goes before shrinking by this factor."""
+    sigma = (factor - 1) / 2
+    taps = np.exp(-0.5 * (np.arange(-round(4 * sigma), round(4 * sigma) + 1) / sigma) ** 2)
+    return (taps / taps.sum()).astype(np.float32)
+
+
 def shrink(x: jax.Array, factor: int) -> jax.Array:
     """Every `factor`th pixel of the pictures after a zero-padded Gaussian blur."""
     if factor == 1:
         return x
-    sigma = (factor - 1) / 2
-    radius = round(4 * sigma)
-    total = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).sum()
+    taps = np.pad(blur(factor), 1)
     gaps = (np.arange(0, side, factor)[:, None] - np.arange(side) for side in x.shape[1:3])
-    rows, columns = (np.float32((abs(g) <= radius) * np.exp(-0.5 * (g / sigma) ** 2) / total) for g in gaps)
+    rows, columns = (taps.take(g + len(taps) // 2, mode="clip") for g in gaps)
     return jnp.einsum("yh,nhwc,xw->nyxc", rows, x, columns, precision="highest")
 
 

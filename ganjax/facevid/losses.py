@@ -10,6 +10,7 @@ import numpy as np
 from ganjax import backbones
 from ganjax.backbones import resnet, vgg
 from ganjax.facevid.geometry import ANGLES, degrees
+from ganjax.facevid.networks.landmarks import COMPONENTS
 from ganjax.io import files
 from ganjax.losses.perceptual import Perceptual
 from ganjax.nn import replicas, warp
@@ -39,8 +40,8 @@ class Distortion(NamedTuple):
     spline: jax.Array
 
     @classmethod
-    def draw(cls, keys: jax.Array) -> "Distortion":
-        noise = jax.vmap(lambda key: jax.random.normal(key, (3 + len(_KNOTS), 2)))(keys)
+    def draw(cls, keys: jax.Array, amount: float = 1) -> "Distortion":
+        noise = amount * jax.vmap(lambda key: jax.random.normal(key, (3 + len(_KNOTS), 2)))(keys)
         return cls(jnp.eye(3, 2) + 0.05 * noise[:, :3], 0.005 * noise[:, 3:])
 
     def move(self, points: jax.Array) -> jax.Array:
@@ -65,6 +66,14 @@ def keypoint_prior(points: jax.Array) -> jax.Array:
     squared = ((points[:, :, None] - points[:, None]) ** 2).sum(-1)
     crowding = (jax.nn.relu(0.1 - squared) * (1 - np.eye(points.shape[1]))).sum((1, 2))
     return replicas.mean(crowding + abs(points[..., 2].mean(1) - 0.33))
+
+
+def facial_components(output: jax.Array, target: jax.Array) -> jax.Array:
+    """The RMS error around the eyes and the mouth of face crops, which are small but move most."""
+    squared = ((warp.grid(*map(warp.centres, output.shape[1:3]))[:, :, None] - COMPONENTS) ** 2).sum(-1)
+    weights = np.exp(-squared / (2 * 0.12**2)).sum(-1, keepdims=True)
+    errors = ((output - target) ** 2 * (weights / weights.mean())).mean((1, 2, 3))
+    return replicas.mean(jnp.sqrt(errors + 1e-8))
 
 
 def load_hopenet(spec: str) -> Params:

@@ -46,6 +46,7 @@ class FaceVid(GradientMethod):
     """
 
     former_names: ClassVar[dict[str, str]] = {"perceptual": "loss.perceptual.function"}
+    former_defaults: ClassVar[dict[str, object]] = {"distort": 0.0}
 
     networks: Networks | None = Networks()
     """None takes those of the model that the stage starts from."""
@@ -62,6 +63,8 @@ class FaceVid(GradientMethod):
     """If not, data with neither trains without the pose loss, and the model has no free view."""
     jitter: float = 0.1
     flips: bool = True
+    distort: float = 0.0
+    """Augments with random warps, of this strength beside the equivariance loss's. The paper does not."""
     micro_batches: int = 1
 
     def __post_init__(self) -> None:
@@ -74,7 +77,7 @@ class FaceVid(GradientMethod):
         return self.loss.load() | {"hopenet": self.hopenet and losses.load_hopenet(self.hopenet)}
 
     def init(self, key: jax.Array, data: Any, start: Model | None) -> State:
-        model = starting.blank(self.networks, self.discriminator, data.size, start)
+        model = starting.blank(self.networks, self.discriminator, data, start)
         require(
             self._posed(data) or not (self.need_poses and self.loss.uses("pose")),
             "the pose loss needs labels beside the clips, or --hopenet FILE. "
@@ -86,9 +89,8 @@ class FaceVid(GradientMethod):
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
         """The three generating networks take a step, and the discriminator one on the same pictures."""
         hopenet = frozen["hopenet"] if self.hopenet else None
-        x = examples.prepare(
-            batch, state.key_for("examples"), flips=self.flips, jitter=self.jitter, hopenet=hopenet
-        )
+        augment = {"flips": self.flips, "jitter": self.jitter, "distort": self.distort}
+        x = examples.prepare(batch, state.key_for("examples"), hopenet=hopenet, **augment)
         gradients, variables, scalars = accumulate(
             functools.partial(self._gradients, state, frozen), x, self.micro_batches
         )
@@ -104,6 +106,7 @@ class FaceVid(GradientMethod):
                 **{k: v.module for k, v in networks.items()}, geometry=state.extras["geometry"]
             ),
             size=data.size,
+            crop=data.crop,
             posed=self._posed(data),
             discriminator=self.discriminator,
             params={name: network.params for name, network in networks.items()},
@@ -135,16 +138,17 @@ class FaceVid(GradientMethod):
             return output
 
         # Poses and keypoints of the source frame, the driving frame, and a distorted copy of the latter.
-        frames = jnp.stack([x.source, x.driving, x.distortion.apply(x.driving)], 1)
+        copy = [x.distortion.apply(x.driving)] if self.loss.uses("equivariance") else []
+        frames = jnp.stack([x.source, x.driving, *copy], 1)
         estimates = run("estimator", jax.lax.collapse(frames, 0, 2))
-        poses = Pose(*(y.reshape(-1, 3, *y.shape[1:]) for y in estimates))
-        source, driving, distorted = geometry.place(run("canonical", x.source)[:, None], poses).swapaxes(0, 1)
+        poses = Pose(*(y.reshape(*frames.shape[:2], *y.shape[1:]) for y in estimates))
+        source, driving, *copy = geometry.place(run("canonical", x.source)[:, None], poses).swapaxes(0, 1)
         fake = run("generator", x.source, source, driving)[0]
 
         offered = {
             "keypoints": driving,
             "params": params,
-            "equivariance": losses.equivariance(driving, distorted, x.distortion),
+            "equivariance": losses.equivariance(driving, copy[0], x.distortion) if copy else None,
             "prior": losses.keypoint_prior(driving),
             "expression": abs(poses.expression[:, 1]).sum((1, 2)),
             "translation": (poses.translation[:, 1] ** 2).sum(-1),

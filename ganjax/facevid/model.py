@@ -8,10 +8,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from ganjax.data.clips import Crop
 from ganjax.facevid.geometry import Geometry, Pose
 from ganjax.facevid.networks.detectors import Canonical, Estimator
 from ganjax.facevid.networks.discriminator import Discriminator
 from ganjax.facevid.networks.generator import Appearance, Generator
+from ganjax.facevid.networks.landmarks import Template, Tracker
 from ganjax.facevid.networks.motion import DenseMotion, Flow
 from ganjax.nn import compute
 from ganjax.nn.pixels import to_unit
@@ -22,8 +24,8 @@ from ganjax.weights import Model, check_match
 @dataclasses.dataclass(frozen=True)
 class Networks:
     generator: Generator = Generator()
-    canonical: Canonical = Canonical()
-    estimator: Estimator = Estimator()
+    canonical: Canonical | Template = Canonical()
+    estimator: Estimator | Tracker = Estimator()
     geometry: Geometry = Geometry()
 
     def __post_init__(self) -> None:
@@ -56,6 +58,8 @@ class Animator(Model):
     kind: ClassVar[str] = "facevid"
     networks: Networks
     size: int
+    crop: Crop = "middle"
+    """The square that it takes of a picture: the middle one, or the one around the face."""
     posed: bool = False
     """Whether training tied the angles to real yaw, pitch and roll. Free view needs that."""
     discriminator: Discriminator | None = None
@@ -87,7 +91,10 @@ class Animator(Model):
         check_match(self.shapes(), self.collections, "the weights do not fit the networks")
 
 
-CLASSES = (Animator, Networks, Generator, DenseMotion, Canonical, Estimator, Discriminator, Geometry)
+CLASSES = (
+    *(Animator, Networks, Geometry),
+    *(Generator, DenseMotion, Canonical, Estimator, Template, Tracker, Discriminator),
+)
 
 
 @functools.partial(compute.jit, static_argnums=0)

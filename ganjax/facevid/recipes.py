@@ -5,15 +5,16 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from ganjax.facevid import heads
+from ganjax.facevid import heads, losses
 from ganjax.facevid.geometry import Geometry
 from ganjax.facevid.method import FaceVid
 from ganjax.facevid.model import Networks
 from ganjax.facevid.networks.detectors import Canonical, Estimator
 from ganjax.facevid.networks.generator import Generator
+from ganjax.facevid.networks.landmarks import LAYOUT, Template, Tracker
 from ganjax.facevid.networks.motion import DenseMotion
 from ganjax.facevid.task import Animation
-from ganjax.training import Adam, Cosine, Recipe, RunSettings, Stage
+from ganjax.training import Adam, Cosine, Recipe, RunSettings, Stage, Term
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +71,28 @@ SMALL = Recipe(
     run=RunSettings(eval_every=500),
 )
 
+_FLAT = Generator(8, 1, 8, depth=1, blocks=1, side=3, motion=DenseMotion(4, 2, 1, 3, local=True))
+_TALKING = FaceVid(
+    Networks(_FLAT.clone(carry_pixels=True, shade=True), Template(), Tracker(), Geometry(len(LAYOUT))),
+    discriminator=None,
+    optimizer=Adam(8e-3, Cosine(warmup=30), b2=0.99),
+    loss=FaceVid.loss
+    | dict.fromkeys(("perceptual", "equivariance", "prior", "expression", "pose"), 0.0)
+    | {"pixel": 200.0, "components": Term(600.0, losses.facial_components)},
+    scales=(1,),
+    jitter=0.15,
+    distort=1.0,
+)
+
+FACES = Recipe(
+    "facevid-faces",
+    summary="a 64x64 model of talking faces, from a few clips in minutes on a CPU",
+    task=Animation(64, "face"),
+    stages=(Stage("motion", _TALKING, 3000, "-l1"),),
+    batch_size=8,
+    run=RunSettings(eval_every=500),
+)
+
 PUBLISHED = Recipe(
     "facevid",
     summary="the published 256x256 model, for talking heads with pose labels or --hopenet",
@@ -86,4 +109,4 @@ FINETUNE = dataclasses.replace(
     batch_size=8,
 )
 
-RECIPES = (DEMO, SMALL, PUBLISHED, FINETUNE)
+RECIPES = (DEMO, SMALL, FACES, PUBLISHED, FINETUNE)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from ganjax import config
+from ganjax.data.clips import Pairs
 from ganjax.facevid.model import Animator, Networks
 from ganjax.facevid.networks.discriminator import Discriminator
 from ganjax.training import Adam, GradientMethod, Network
@@ -17,17 +18,22 @@ log = logging.getLogger(__name__)
 
 
 def blank(
-    networks: Networks | None, discriminator: Discriminator | None, size: int, start: Model | None
+    networks: Networks | None, discriminator: Discriminator | None, data: Pairs, start: Model | None
 ) -> Animator:
     """The model to train, with whatever weights `start` has for it."""
     if start is None:
         if networks is None:
             raise UserError("this recipe starts from a trained model; name one with --init")
-        return Animator(networks=networks, size=size, discriminator=discriminator)
+        return Animator(networks=networks, size=data.size, discriminator=discriminator)
     start = Animator.expect(start)
     heading = "the starting model is not the recipe's (facevid-finetune takes any)"
     config.require_same(start.networks, networks or start.networks, heading)
-    require(start.size == size, f"the starting model is for {start.size} pixels; pass --size {start.size}")
+    require(
+        start.size == data.size, f"the starting model is for {start.size} pixels; pass --size {start.size}"
+    )
+    # The port's own data sets come cropped, so its models may be tuned on either.
+    lost = (start.crop, data.crop, start.networks.geometry.convention) == ("face", "middle", "exact")
+    require(not lost, "the starting model is for crops around a face; pass --crop face")
     extras = {
         k: v for k, v in start.extras.items() if k != "discriminator" or start.discriminator == discriminator
     }

@@ -3,14 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import jax
 import numpy as np
 
 from ganjax import config
 from ganjax.data import clips, parts
-from ganjax.data.clips import Clip, Pairs
+from ganjax.data.clips import Clip, Crop, Pairs
 from ganjax.facevid import evaluation
 from ganjax.facevid.animation import batch_size, to_bytes
 from ganjax.facevid.losses import Distortion
@@ -18,7 +18,7 @@ from ganjax.facevid.model import Animator
 from ganjax.nn.layers import nearest
 from ganjax.nn.pixels import to_unit
 from ganjax.training import Splits
-from ganjax.types import require, require_positive
+from ganjax.types import require, require_choice, require_positive
 from ganjax.viz import grids, keypoints
 
 _ROWS = 4
@@ -26,8 +26,12 @@ _ROWS = 4
 
 @dataclasses.dataclass(frozen=True)
 class Animation:
+    former_defaults: ClassVar[dict[str, object]] = {"crop": "middle"}
+
     size: int = 256
-    """Frames are cropped to their middle square, and scaled to this side."""
+    """Frames are cropped to a square, and scaled to this side."""
+    crop: Crop = "middle"
+    """Which square: the middle one, or a steady one around the face. `animate` crops as training did."""
     hold_out: int = 16
     """Without validation data, one clip in ten is held out, up to this many."""
     keypoint_size: float = config.free(5.0)
@@ -37,6 +41,7 @@ class Animation:
 
     def __post_init__(self) -> None:
         require_positive(self, "size", "keypoint_size")
+        require_choice(self, "crop")
         require(min(self.border, self.hold_out) >= 0, "border and hold_out must not be negative")
 
     def open(self, data: str, validation: str | None) -> Splits:
@@ -44,12 +49,12 @@ class Animation:
         found = parts.divide(
             data,
             validation,
-            functools.partial(evaluation.open_clips, self.size),
+            functools.partial(evaluation.open_clips, self.size, self.crop),
             lambda pool, wanted: parts.one_in_ten(np.arange(len(pool)), wanted, self.hold_out),
         )
         train, held_out = list(found.train), list(found.validation or ())
         fingerprint = f"{clips.fingerprint(train)} {clips.fingerprint(held_out)}"
-        return Splits(Pairs(train, self.size), fingerprint, held_out or None, found.record)
+        return Splits(Pairs(train, self.size, self.crop), fingerprint, held_out or None, found.record)
 
     def score(self, model: Animator, held_out: Sequence[Clip]) -> dict[str, Any]:
         return evaluation.score(model, held_out)

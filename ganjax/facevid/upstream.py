@@ -91,16 +91,27 @@ def key(network: str, path: str, *, spade: bool = False) -> str:
     return str(pytorch.keys(f"{layer}/{leaf}", {}))
 
 
+def keys(network: str, variables: Params, spade: bool) -> dict[str, str]:
+    """Their name for each path in a network's collections. `spade` is whether the generator has SPADE."""
+    paths = (path for tree in variables.values() for path in flatten(tree))
+    return {path: key(network, path, spade=spade and network == "generator") for path in paths}
+
+
+def trained(state: State) -> list[str]:
+    """The keys of a state dict that are parameters, which is what an optimizer numbers."""
+    return [name for name in state if not re.search(_BUFFERS, name)]
+
+
 def from_checkpoint(arrays: State) -> Animator:
     """The model in a `.pth.tar` file, with its discriminator and Adam's moments if it has them."""
     states = {ours: _below(arrays, theirs) for ours, theirs in NAMES.items()}
     missing = [NAMES[name] for name, state in states.items() if not state]
     require(not missing, f"this face-vid2vid checkpoint lacks {' and '.join(missing)}")
     try:
-        networks = _networks(**states)
+        networks = implied_networks(**states)
     except KeyError as error:
         raise UserError(f"this face-vid2vid checkpoint lacks {error}") from error
-    model, spade = Animator(networks=networks, size=SIZE, posed=True), networks.generator.decoder == "spade"
+    model = Animator(networks=networks, size=SIZE, crop="face", posed=True)
     shapes, discriminator = model.shapes(), None
     if stored := _below(arrays, "discriminator"):
         width = len(stored["discs.1.down_blocks.0.conv.bias"])
@@ -114,14 +125,10 @@ def from_checkpoint(arrays: State) -> Animator:
     for name, state in states.items():
         theirs = NAMES.get(name, name)
         wanted = {collection: tree for collection, tree in shapes[name].items() if collection != "spectral"}
-        keys = {
-            path: key(name, path, spade=spade and name == "generator")
-            for tree in wanted.values()
-            for path in flatten(tree)
-        }
-        keys = {path: key + "_orig" * (f"{key}_orig" in state) for path, key in keys.items()}
-        found[name] = _convert(state, wanted, keys, f"its {theirs} is not one that ganjax knows")
-        if moments := _moments(_below(arrays, f"optimizer_{theirs}.state"), state, wanted["params"], keys):
+        names = keys(name, wanted, networks.generator.decoder == "spade")
+        names = {path: key + "_orig" * (f"{key}_orig" in state) for path, key in names.items()}
+        found[name] = _convert(state, wanted, names, f"its {theirs} is not one that ganjax knows")
+        if moments := _moments(_below(arrays, f"optimizer_{theirs}.state"), state, wanted["params"], names):
             extras.setdefault("adam", {})[name] = moments
     if discriminator:
         extras["discriminator"] = found.pop("discriminator")
@@ -134,7 +141,7 @@ def _below(arrays: State, name: str) -> dict[str, np.ndarray]:
     return {k.removeprefix("module."): v for k, v in found.items()}
 
 
-def _networks(generator: Params, canonical: Params, estimator: Params) -> Networks:
+def implied_networks(generator: Params, canonical: Params, estimator: Params) -> Networks:
     """The sizes that the tensors imply. Only the beta's configuration has no shrinking blur."""
     channels = len(generator["resblocks_3d.3dr0.conv1.bias"])
     motion = DenseMotion(
@@ -179,12 +186,12 @@ def _convert(state: State, shapes: Params, keys: dict[str, str], heading: str) -
 
 def _moments(adam: State, state: State, shapes: Params, keys: dict[str, str]) -> Params:
     """Adam's state, which numbers the parameters in the order of the state dict. Empty if any is missing."""
-    trained = [name for name in state if not re.search(_BUFFERS, name)]
-    if not all(f"{i}.exp_avg_sq" in adam for i in range(len(trained))):
+    names = trained(state)
+    if not all(f"{i}.exp_avg_sq" in adam for i in range(len(names))):
         return {}
     moments: Params = {}
     for ours, theirs in (("mu", "exp_avg"), ("nu", "exp_avg_sq")):
-        tensors = {name: adam[f"{i}.{theirs}"] for i, name in enumerate(trained)}
+        tensors = {name: adam[f"{i}.{theirs}"] for i, name in enumerate(names)}
         moments |= pytorch.to_variables(
             tensors, {ours: shapes}, keys, "its optimizer does not fit its network"
         )

@@ -1,10 +1,13 @@
 import functools
 
 import numpy as np
+from scipy import ndimage
 
 from ganjax import weights
 from ganjax.data.clips import Clip, Pairs
+from ganjax.data.faces import Face
 from ganjax.facevid import Animator, Canonical, DenseMotion, Estimator, Generator, Geometry, Networks
+from tests.support import photo
 
 SIZE = 16
 TINY = Networks(
@@ -41,3 +44,20 @@ def noise(size=SIZE, count=4):
     rng = np.random.default_rng(0)
     pixels = rng.integers(256, size=(count, size, size, 3), dtype=np.uint8)
     return Pairs([Clip.of("noise", pixels, poses=np.float32(rng.normal(0, 20, (count, 3))))], size)
+
+
+def scene(*squares):
+    """A dark photo of 100x60 with white squares, each (x, y, side), that stand for faces."""
+    pixels = photo(60, 100) // 2
+    for x, y, side in squares:
+        pixels[y - side // 2 : y + side // 2, x - side // 2 : x + side // 2] = 255
+    return pixels
+
+
+def find_squares(picture):
+    """Stands in for `faces.detect`, which needs a download."""
+    boxes = ndimage.find_objects(ndimage.label(picture.colour.min(-1) > 240)[0])
+    found = [
+        Face(np.array([x.start + x.stop, y.start + y.stop]) / 2, y.stop - y.start, None) for y, x in boxes
+    ]
+    return sorted(found, key=lambda face: -face.height)

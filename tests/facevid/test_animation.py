@@ -10,10 +10,12 @@ import pytest
 
 import ganjax
 from ganjax.cli import main
-from ganjax.data import clips
+from ganjax.data import clips, faces
 from ganjax.facevid import Geometry, Pose, Transfer, animate, animate_file, track
+from ganjax.facevid.portrait import Portrait
 from ganjax.io import images, video
-from tests.facevid.support import SIZE, random_model
+from ganjax.nn.resize import bicubic
+from tests.facevid.support import SIZE, find_squares, random_model, scene
 from tests.io.video.support import frames_of
 from tests.support import photo
 
@@ -178,3 +180,41 @@ def test_mistakes_are_named(words, message, capsys):
         == 2
     )
     assert message in capsys.readouterr().err
+
+
+@pytest.fixture
+def face_model(monkeypatch):
+    monkeypatch.setattr(faces, "detect", find_squares)
+    return MODEL.replace(crop="face")
+
+
+def test_the_animated_face_is_pasted_into_the_photo(face_model):
+    source, driver = scene((80, 10, 20)), [scene((30 + i, 30, 30)) for i in range(3)]
+    got = animate(face_model, source, driver, relative=False)
+    bare = animate(face_model, source, driver, relative=False, paste=False)
+    assert (got.shape, bare.shape) == ((3, 60, 100, 3), (3, SIZE, SIZE, 3))
+    changed = np.argwhere((got != source).any((0, 3)))
+    assert (changed.min(0).tolist(), changed.max(0).tolist()) == ([0, 69], [20, 90])  # the crop is 24 wide
+    np.testing.assert_allclose(got[:, 4:16, 74:86], bicubic(bare, 24, 24)[:, 6:18, 6:18], atol=12)
+    assert animate(face_model, source, driver, crop="middle").shape == bare.shape
+
+
+def test_a_pasted_crop_fades_into_the_photo():
+    portrait = Portrait(np.zeros((200, 150, 3), np.uint8), faces.Square(100, 50, 100))
+    column = portrait.paste(np.full((8, 8, 3), 200, np.uint8))[:, 149, 0].astype(int)
+    assert not column[:51].any() and not column[149:].any() and (column[58:142] == 200).all()
+    assert abs(np.diff(column)).max() < 45
+
+
+def test_the_command_pastes_into_a_shrunk_photo_or_says_that_there_is_no_face(face_model, capsys):
+    face_model.save("model.safetensors")
+    images.write("large.png", images.Picture(scene((80, 10, 20)).repeat(2, 0).repeat(2, 1)))
+    video.write(Path("in.gif"), [scene((30 + i, 30, 30)) for i in range(3)], video.Timeline.steady(3))
+    images.write("none.png", images.Picture(scene()))
+    words = ["animate", "model.safetensors", "--driving", "in.gif", "--out", "a.mp4", "--max-side", "100"]
+    assert main([*words, "--source", "none.png"]) == 2
+    assert "none.png: no face was found" in capsys.readouterr().err
+    assert main([*words, "--source", "large.png"]) == 0
+    assert [frame.shape for frame in (p.pixels for p in clips.video_pictures(Path("a.mp4")))] == [
+        (60, 100, 3)
+    ] * 3

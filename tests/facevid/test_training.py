@@ -1,13 +1,16 @@
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 
 import ganjax
+from ganjax.data import clips, faces
+from ganjax.data.source import batch_at
 from ganjax.facevid import Discriminator, FaceVid
 from ganjax.io import images
 from tests.esrgan.test_contract import vgg19_shapes
-from tests.facevid.support import SIZE, TINY, noise, random_model
+from tests.facevid.support import SIZE, TINY, find_squares, noise, random_model, scene
 from tests.support import logged
 from tests.training.contract import Contract, assert_lowers
 
@@ -68,3 +71,31 @@ def test_mistakes_are_named(name, settings, message, tmp_path):
     images.write(tmp_path / "strip.png", images.Picture(np.zeros((8, 16, 3), np.uint8)))
     with pytest.raises(ganjax.UserError, match=message):
         ganjax.fit(ganjax.recipe(name, data=tmp_path / "strip.png", **settings), tmp_path / "run")
+
+
+def test_the_recipe_for_faces_learns_to_open_a_mouth(tmp_path, monkeypatch):
+    """White faces, anywhere in a photo, keep still but for their mouths."""
+    monkeypatch.setattr(faces, "detect", find_squares)
+    for part, x, y in (("train/a", 30, 25), ("train/b", 70, 35), ("test/c", 50, 30)):
+        for i, gap in enumerate((4, 2, 7, 5, 3, 8)):
+            frame = scene((x, y, 40))
+            frame[y + 6 : y + 6 + gap, x - 8 : x + 8] = 40
+            images.write(tmp_path / "clips" / part / f"{i}.png", images.Picture(frame))
+    small = {"generator.width": 4, "generator.blocks": 0, "generator.levels": 0, "motion.levels": 0}
+    small |= {"estimator.levels": 1, "estimator.blocks": 0, "size": SIZE, "distort": 0.3, "jitter": 0}
+    recipe = ganjax.recipe("facevid-faces", **small)
+    method, data = recipe.stages[0].method, recipe.task.open(tmp_path / "clips", None).train
+
+    # The loop and `evaluate` are tested above, and would take longer to compile.
+    state = jax.jit(lambda: method.init(jax.random.key(0), data, None))()
+    state, step = state.replace(horizon=state.horizon * 0 + 300), jax.jit(method.step)
+    for i in range(300):
+        state, _ = step(state, batch_at(data, 0, i, 4), method.load_frozen())
+    method.export(state, data).save(tmp_path / "model.safetensors")
+
+    model = ganjax.load(tmp_path / "model.safetensors")
+    frames = np.stack(list(clips.open_clip(tmp_path / "clips/test/c", SIZE, model.crop).frames()))
+    rebuilt, truth = np.asarray(model(frames[:1], frames[1:])), frames / 255
+    assert abs(rebuilt - truth[1:]).mean() < 0.6 * abs(truth[0] - truth[1:]).mean()
+    with pytest.raises(ganjax.UserError, match="pass --crop face"):
+        FaceVid(None, need_poses=False).init(jax.random.key(0), noise(), model)

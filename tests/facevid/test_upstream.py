@@ -1,13 +1,16 @@
 """The checkpoint's layout. Outputs are compared with upstream's code by experiments/facevid_upstream.py."""
 
+import dataclasses
 import logging
 
 import jax
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import ganjax
 from ganjax import weights
+from ganjax.cli import main
 from ganjax.facevid import (
     Animator,
     Canonical,
@@ -20,7 +23,7 @@ from ganjax.facevid import (
     Networks,
     upstream,
 )
-from tests.facevid.support import noise, random_model
+from tests.facevid.support import draw, noise, random_model
 from tests.support import assert_same_bits
 
 SMALL = Networks(
@@ -143,3 +146,54 @@ def test_a_checkpoint_that_does_not_fit_is_refused(checkpoint, network, change, 
     )
     with pytest.raises(ganjax.UserError, match=message):
         ganjax.load(tmp_path / "a.pth")
+
+
+def test_convert_writes_a_checkpoint_that_pytorch_loads_and_that_reads_back(tmp_path, monkeypatch):
+    torch, discriminator = pytest.importorskip("torch"), Discriminator(2, 2)
+    shapes = jax.eval_shape(discriminator.init, jax.random.key(0), np.zeros((1, 32, 32, 3), np.float32))
+    model = random_model(SMALL, 256).replace(
+        discriminator=discriminator, extras={"discriminator": draw(shapes)}
+    )
+    monkeypatch.setattr("ganjax.cli.weights._load", lambda *_: [model])  # reading it would trace it again
+    assert main(["weights", "convert", "MODEL", "--out", str(tmp_path / "a.pth.tar")]) == 0
+
+    loaded = ganjax.load(tmp_path / "a.pth.tar")
+    assert (loaded.networks, loaded.discriminator, loaded.crop) == (SMALL, discriminator, "face")
+    assert_same_bits(loaded.collections, model.collections)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4), loaded.extras, model.extras)
+
+    content = torch.load(tmp_path / "a.pth.tar", weights_only=True)
+    impulse = np.pad([[1.0]], 6)
+    np.testing.assert_allclose(
+        content["kp_detector"]["down.weight"][2, 0],
+        ndimage.gaussian_filter(impulse, 1.5, mode="constant"),
+        1e-5,
+    )
+    layer, prefix = (
+        torch.nn.utils.spectral_norm(torch.nn.Conv2d(3, 2, 4)).eval(),
+        "discs.1.down_blocks.0.conv.",
+    )
+    layer.load_state_dict(
+        {k.removeprefix(prefix): v for k, v in content["discriminator"].items() if prefix in k}
+    )
+    layer(torch.zeros(1, 3, 4, 4))
+    kernel, value = (model.extras["discriminator"][c]["scale1"]["conv0"] for c in ("params", "spectral"))
+    np.testing.assert_allclose(
+        layer.weight.detach().permute(2, 3, 1, 0), kernel["kernel"] / value["value"], 1e-4
+    )
+    (group,) = content["optimizer_generator"]["param_groups"]
+    assert len(group["params"]) == len(weights.flatten(model.params["generator"]))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"geometry": Geometry(4)}, "--convention upstream"),
+        ({"generator": SMALL.generator.clone(carry_pixels=True)}, "cannot build(.|\n)*carry_pixels"),
+    ],
+)
+def test_a_model_that_the_port_cannot_run_is_not_written(change, message, tmp_path):
+    model = random_model(SMALL, 256).replace(networks=dataclasses.replace(SMALL, **change))
+    with pytest.raises(ganjax.UserError, match=message):
+        ganjax.facevid.save_for_pytorch(model, tmp_path / "a.pth.tar")
+    assert not list(tmp_path.iterdir())

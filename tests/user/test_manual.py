@@ -11,7 +11,7 @@ import pytest
 
 import ganjax
 from ganjax import catalog, cli
-from ganjax.data import datasets
+from ganjax.data import datasets, faces
 from ganjax.distaug import Transformer
 from ganjax.esrgan import RRDB, Compact, VGGDiscriminator
 from ganjax.gmvae.pose.simulation import simulate
@@ -87,6 +87,7 @@ def test_examples_run(page, belongings, tmp_path, monkeypatch):
     monkeypatch.setattr(ganjax, "recipe", recipe)
     monkeypatch.setattr(ganjax, "fit", fit)
     monkeypatch.setattr("ganjax.gmvae.pose.fitting.FEWEST_STEPS", 10)
+    monkeypatch.setattr(faces, "detect", lambda _: [faces.Face(np.full(2, 16.0), 20, None)])  # it downloads
     for language, text in blocks(page):
         if language == "python":
             exec(text, {"__name__": "__main__"})

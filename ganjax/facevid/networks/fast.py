@@ -66,6 +66,8 @@ def _volume(how: Compute, x: jax.Array, kernel: jax.Array, upsample: int, traini
     """One 2-D convolution of all slices, with the kernel's depth laid along its thinner end."""
     batch, depth, side, features = *x.shape[:2], len(kernel), kernel.shape[-1]
     margin = ((0, 0), (side // 2, side // 2), (0, 0), (0, 0), (0, 0))
+    if depth == 1:  # the kernel's other slices meet only padding
+        return _picture(how, x[:, 0], kernel[side // 2], upsample, training)[:, None]
     if how.platform == "cpu" and x[..., 0].size * upsample**2 <= 2 * features:
         return _by_patches(nearest(x, upsample), kernel)
 

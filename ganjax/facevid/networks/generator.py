@@ -1,6 +1,6 @@
 """The generator: a volume of the source's appearance, warped by dense motion and decoded."""
 
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -12,7 +12,7 @@ from ganjax.facevid.networks.blocks import Conv, Residual, down, fold, instance_
 from ganjax.facevid.networks.motion import DenseMotion, Flow
 from ganjax.nn import layers, warp
 from ganjax.nn.dispatch import replaceable
-from ganjax.types import require_choice, require_positive
+from ganjax.types import require, require_choice, require_positive
 
 
 class Appearance(NamedTuple):
@@ -20,6 +20,7 @@ class Appearance(NamedTuple):
 
     volume: jax.Array
     pixels: jax.Array
+    """The picture. With `carry_pixels`, a larger version of it gives results of that size."""
 
 
 class Generator(nn.Module):
@@ -27,6 +28,8 @@ class Generator(nn.Module):
 
     Reference: Wang et al., "One-Shot Free-View Neural Talking-Head Synthesis for Video Conferencing", 2021.
     """
+
+    former_defaults: ClassVar[dict[str, object]] = {"shade": False}
 
     width: int = 64
     levels: int = 2
@@ -42,10 +45,14 @@ class Generator(nn.Module):
     carry_pixels: bool = False
     """Also warps the source's pixels, and lets the decoder choose between them and its own. The paper does
     not; it keeps detail that a small network would lose."""
+    shade: bool = False
+    """With `carry_pixels`, the decoder only lightens and darkens those, and is told where the flow stretches
+    them. A small one then learns to part lips, where it would not learn to paint a mouth."""
 
     def __post_init__(self) -> None:
         require_positive(self, "width", "channels", "depth", "side")
         require_choice(self, "decoder")
+        require(self.carry_pixels or not self.shade, "shade needs carry_pixels")
         super().__post_init__()
 
     def __call__(
@@ -69,16 +76,20 @@ class Generator(nn.Module):
     ) -> tuple[jax.Array, Flow]:
         flow = self.motion(appearance.volume, source, driving, geometry)
         volume, pixels = (jnp.broadcast_to(x, (driving.shape[0], *x.shape[1:])) for x in appearance)
-        painted = nn.sigmoid(
-            self.decode(warp.grid_sample(volume, flow.places), flow.visible).astype(jnp.float32)
-        )
+        warped = warp.grid_sample(volume, flow.places)
+        if self.shade:
+            warped = jnp.concatenate([warped, _strain(flow.places).astype(warped.dtype)], -1)
+        painted = nn.sigmoid(self.decode(warped, flow.visible).astype(jnp.float32))
         if not self.carry_pixels:
             return painted, flow
         shift = (flow.places - warp.grid(*geometry.axes(*volume.shape[1:4]))).mean(1)[..., :2]
         shift = jax.image.resize(shift, (*pixels.shape[:3], 2), "linear")
+        painted = jax.image.resize(painted, (*pixels.shape[:3], painted.shape[-1]), "linear")
         carried = warp.grid_sample(
             pixels, warp.grid(*map(warp.centres, pixels.shape[1:3])) + shift, reflect=True
         )
+        if self.shade:
+            return jnp.minimum(2 * painted * carried, 1), flow
         return carried + painted[..., 3:] * (painted[..., :3] - carried), flow
 
     @nn.compact_name_scope
@@ -99,11 +110,17 @@ class Generator(nn.Module):
                 features = self.width if i == self.levels - 1 else width >> i
                 x = _SpadeBlock(features, name=f"spade_up{i}")(layers.nearest(x, 2), guide)
             x = layers.leaky_relu(x)
-        return Conv(3 + self.carry_pixels, self._outer_side, name="output")(x)
+        return Conv(3 + (self.carry_pixels and not self.shade), self._outer_side, name="output")(x)
 
     @property
     def _outer_side(self) -> int:
         return self.side if self.decoder == "plain" else 3
+
+
+def _strain(places: jax.Array) -> jax.Array:
+    """How much a flow compresses each cell along x and along y, in eighths, to match the features."""
+    slopes = jnp.stack([jnp.gradient(places[..., i], axis=3 - i) for i in (0, 1)], -1)
+    return 8 * (slopes * places.shape[2] / 2 - 1)
 
 
 @replaceable(fast.computed_once)

@@ -1,6 +1,6 @@
 """From the movement of a few keypoints to a flow for a whole volume."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -13,6 +13,8 @@ from ganjax.nn import warp
 from ganjax.nn.dispatch import replaceable
 
 VARIANCE = 0.01
+_REACH = 0.5
+"""With `local`, a cell that is further than this from every keypoint tends to stay put."""
 
 
 class Flow(NamedTuple):
@@ -25,12 +27,16 @@ class Flow(NamedTuple):
 
 
 class DenseMotion(nn.Module):
+    former_defaults: ClassVar[dict[str, object]] = {"local": False}
+
     width: int = 32
     levels: int = 5
     squeeze: int = 4
     """The channels of the appearance volume that it looks at."""
     side: int = 7
     """Of the kernels that give the masks and the occlusion map."""
+    local: bool = False
+    """Adds a prior that each cell follows the keypoints near it. The paper's masks must learn that."""
 
     @nn.compact
     def __call__(self, volume: jax.Array, source: jax.Array, driving: jax.Array, geometry: Geometry) -> Flow:
@@ -48,7 +54,11 @@ class DenseMotion(nn.Module):
             x = jnp.concatenate([up(x, self.width << self.levels - 1 - i, f"up{i}"), skips.pop()], -1)
         x = nn.relu(Conv(x.shape[-1], norm=True, name="blend")(x))
 
-        masks = nn.softmax(Conv(geometry.keypoints + 1, self.side, name="mask")(x).astype(jnp.float32))
+        scores = Conv(geometry.keypoints + 1, self.side, name="mask")(x).astype(jnp.float32)
+        if self.local:
+            squared = ((warp.grid(*axes)[..., None, :] - driving[:, None, None, None]) ** 2).sum(-1)
+            scores -= jnp.insert(squared, 0, _REACH**2, -1) / (2 * VARIANCE)
+        masks = nn.softmax(scores)
         places = warp.grid(*axes) + jnp.einsum("ndhwk,nkc->ndhwc", masks, shifts, precision="highest")
         return Flow(places, masks, nn.sigmoid(Conv(1, self.side, name="occlusion")(fold(x))))
 

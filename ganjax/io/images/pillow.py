@@ -49,7 +49,7 @@ def decode(image: Image.Image) -> np.ndarray:
     if image.mode in ("I", "F"):
         return np.asarray(image, np.uint16 if image.mode == "I" else np.float32)
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        return _in_srgb(image, profile)
+        return in_srgb(image, profile)
     base = "L" if image.mode in ("1", "L", "LA") else "RGB"
     return np.asarray(image.convert(base + "A" * image.has_transparency_data))
 
@@ -85,7 +85,7 @@ def write(path: Path, picture: Picture, quality: int) -> None:
     pixels = (pixels / np.float32(257) + 0.5).astype(np.uint8) if pixels.dtype == np.uint16 else pixels
     if profile and (suffix == ".bmp" or (suffix == ".webp" and not picture.is_rgb)):  # it cannot be stored
         colour, alpha = np.split(pixels, [picture.colour.shape[-1]], -1)
-        pixels, profile = np.dstack([_in_srgb(Image.fromarray(squeezed(colour)), profile), alpha]), None
+        pixels, profile = np.dstack([in_srgb(Image.fromarray(squeezed(colour)), profile), alpha]), None
     options: dict[str, Any] = {
         "quality": quality,
         "subsampling": 0,
@@ -97,7 +97,7 @@ def write(path: Path, picture: Picture, quality: int) -> None:
     Image.fromarray(squeezed(pixels)).save(path, **options)
 
 
-def _in_srgb(image: Image.Image, profile: bytes) -> np.ndarray:
+def in_srgb(image: Image.Image, profile: bytes) -> np.ndarray:
     source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
     image = image.convert("RGB") if source.profile.xcolor_space == "RGB " else image
     return np.asarray(
