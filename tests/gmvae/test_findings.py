@@ -9,8 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ganjax.gmvae.pose import annotations, companions, recordings, stability, summary
+from ganjax.gmvae.pose import annotations, companions, description, recordings, stability, summary
+from ganjax.gmvae.pose.preparation import Settings
 from ganjax.gmvae.pose.recordings import Recording
+from ganjax.gmvae.pose.study import Study
+from ganjax.io.tracks import from_array
 from ganjax.types import UserError
 
 
@@ -94,6 +97,29 @@ def test_bouts_and_transitions_stop_at_gaps_and_between_recordings():
     assert [x.tolist() for x in animal.bouts] == [[2, 1], [1, 2, 1], []]
     np.testing.assert_allclose(animal.shares, [3 / 7, 4 / 7, 0, 1 / 8])
     assert animal.transitions.tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0]]
+
+
+def test_a_cluster_is_described_in_body_lengths_degrees_and_seconds():
+    """A body of length 40 walks at 60 pixels a second towards another, which spins on the spot."""
+    time, body = np.arange(120) / 30, np.array([20, 0, -20])
+    z = np.stack([body + 60 * time[:, None], 400 + body * np.exp(1j * np.pi * time[:, None])], 1) + 100 + 100j
+    tracks = from_array(np.stack([z.real, z.imag], -1), ["nose", "centre", "tail_base"])
+    found = Study.of(recordings.find(["m.csv"], 30, None), Settings(), lambda _: tracks)
+    result = SimpleNamespace(cleaned=found.recordings[0], clusters=np.zeros(120, int))
+    measures = description.measures([result], 2, found.preparation)
+    assert {name: x[0] for name, x in measures.items()} == pytest.approx(
+        {
+            "speed": 0.75,
+            "turning": 90,
+            "length": 1,
+            "bend": 0,
+            "distance": 7.025,
+            "approach": 1.5,
+            "partly_hidden": 0,
+        },
+        abs=0.01,
+    )
+    assert np.isnan([x[1] for x in measures.values()]).all()
 
 
 def explained(ranks):

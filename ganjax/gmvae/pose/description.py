@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ganjax.gmvae.pose.cleaning import unit
+from ganjax.gmvae.pose.cleaning import Cleaned, unit
 from ganjax.gmvae.pose.labelling import Labelled
 from ganjax.gmvae.pose.preparation import Preparation
 from ganjax.gmvae.pose.summary import Bouts
@@ -37,7 +37,7 @@ def _measure(result: Labelled, rows: np.ndarray, preparation: Preparation) -> di
     cleaned, (rear, front) = result.cleaned, preparation.axis
     frames = cleaned.resampled(rows, preparation.rate)
     before, now, after = (cleaned.points[(frames + i).clip(0, len(cleaned.points) - 1)] for i in (-1, 0, 1))
-    visible, centres = cleaned.visible[frames], preparation.centres(now)
+    visible = cleaned.visible[frames]
     turn = (after[..., front] - after[..., rear]) * (before[..., front] - before[..., rear]).conj()
     axis = now[..., front] - now[..., rear]
     sideways = ((now - now[..., [rear]]) * unit(axis).conj()[..., None]).imag / cleaned.sizes[:, None]
@@ -48,11 +48,19 @@ def _measure(result: Labelled, rows: np.ndarray, preparation: Preparation) -> di
         "bend": np.abs(sideways - np.array(preparation.template)[:, 1]).mean(-1),
     }
     found = {name: np.ma.array(x, mask=~visible).mean(1).filled(np.nan) for name, x in each.items()}
-    if (count := len(cleaned.sizes)) > 1:
-        a, b = np.triu_indices(count, 1)
-        apart = np.where(visible[:, a] & visible[:, b], np.abs(centres[:, a] - centres[:, b]), np.nan)
-        found |= {"distance": np.fmin.reduce(apart, 1), "partly_hidden": ~visible.all(1)}
+    if len(cleaned.sizes) > 1:
+        half = max(round(preparation.rate / 2), 1)
+        earlier, apart, later = (_nearest_two(cleaned, frames + i, preparation) for i in (-half, 0, half))
+        approach = (earlier - later) * preparation.rate / (2 * half)
+        found |= {"distance": apart, "approach": approach, "partly_hidden": ~visible.all(1)}
     return found
+
+
+def _nearest_two(cleaned: Cleaned, frames: np.ndarray, preparation: Preparation) -> np.ndarray:
+    """The least distance between the centres of animals in view."""
+    frames, (a, b) = frames.clip(0, len(cleaned.points) - 1), np.triu_indices(len(cleaned.sizes), 1)
+    centres = np.where(cleaned.visible[frames], preparation.centres(cleaned.points[frames]), np.nan)
+    return np.fmin.reduce(np.abs(centres[:, a] - centres[:, b]), 1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
