@@ -59,7 +59,7 @@ def detect(picture: Picture) -> list[Face]:
     image = Image.fromarray(framing.conform(picture, None, 3, np.uint8))
     scale = _SIDE / max(image.size)
     small = image.resize([max(round(n * scale), 1) for n in image.size], Image.Resampling.BILINEAR, None, 2)
-    padded = np.pad(np.float32(small), [(0, -small.height % 32), (0, -small.width % 32), (0, 0)])
+    padded = np.pad(np.asarray(small, np.float32), [(0, -small.height % 32), (0, -small.width % 32), (0, 0)])
     with _loading:
         session = _session()
     names = [f"{kind}_{stride}" for kind in ("cls", "obj", "bbox", "kps") for stride in _STRIDES]

@@ -89,7 +89,7 @@ class FaceVid(GradientMethod):
     def step(self, state: State, batch: Batch, frozen: PyTree) -> tuple[State, Scalars]:
         """The three generating networks take a step, and the discriminator one on the same pictures."""
         hopenet = frozen["hopenet"] if self.hopenet else None
-        augment = {"flips": self.flips, "jitter": self.jitter, "distort": self.distort}
+        augment: dict[str, Any] = {"flips": self.flips, "jitter": self.jitter, "distort": self.distort}
         x = examples.prepare(batch, state.key_for("examples"), hopenet=hopenet, **augment)
         gradients, variables, scalars = accumulate(
             functools.partial(self._gradients, state, frozen), x, self.micro_batches

@@ -40,12 +40,12 @@ class Portrait:
         left, top, side = self.square
         face = face if len(face) == side else bicubic(face, side, side)
         inward = np.minimum(np.arange(side), np.arange(side)[::-1]) / (FEATHER * side)
-        ramp = np.float32(np.sin(np.minimum(inward, 1) * np.pi / 2) ** 2)
+        ramp = np.sin(np.minimum(inward, 1) * np.pi / 2, dtype=np.float32) ** 2
         result = self.photo.copy()
         under = result[max(top, 0) : top + side, max(left, 0) : left + side]
         rows, columns = (
             slice(max(-at, 0), max(-at, 0) + n) for at, n in zip((top, left), under.shape, strict=False)
         )
         weight = np.outer(ramp[rows], ramp[columns])[..., None]
-        under[...] = np.rint(under + weight * (np.float32(face[rows, columns]) - under))
+        under[...] = np.rint(under + weight * (face[rows, columns].astype(np.float32) - under))
         return result

@@ -119,7 +119,7 @@ class Generator(nn.Module):
 
 def _strain(places: jax.Array) -> jax.Array:
     """How much a flow compresses each cell along x and along y, in eighths, to match the features."""
-    slopes = jnp.stack([jnp.gradient(places[..., i], axis=3 - i) for i in (0, 1)], -1)
+    slopes = jnp.stack([jnp.asarray(jnp.gradient(places[..., i], axis=3 - i)) for i in (0, 1)], -1)
     return 8 * (slopes * places.shape[2] / 2 - 1)
 
 

@@ -19,8 +19,9 @@ from ganjax.types import require
 
 _MIDDLE = {"forehead": -0.65, "nose": 0.08, "upper lip": 0.32, "lower lip": 0.48, "chin": 0.75}
 _PAIRED = {"eye": (0.28, -0.19), "cheek": (0.55, 0.15), "corner of the mouth": (0.22, 0.39)}
-LAYOUT = np.float32(
-    [(0, y, 0) for y in _MIDDLE.values()] + [(s * x, y, 0) for x, y in _PAIRED.values() for s in (-1, 1)]
+LAYOUT = np.array(
+    [(0, y, 0) for y in _MIDDLE.values()] + [(s * x, y, 0) for x, y in _PAIRED.values() for s in (-1, 1)],
+    np.float32,
 )
 """(keypoints, 3): where those parts lie in the crop around a face."""
 COMPONENTS = LAYOUT[[2, 3, 5, 6, 9, 10], :2]
