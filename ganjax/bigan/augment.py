@@ -12,7 +12,10 @@ from ganjax.types import require
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
-    """Real and generated pictures get the same treatment, so the generator has no reason to copy it."""
+    """Differentiable augmentation of the discriminator's inputs.
+
+    Real and generated images get the same treatment, so the generator has no reason to copy it.
+    """
 
     colour: float = 1.0
     """The strength of changes to brightness, saturation and contrast."""

@@ -18,7 +18,16 @@ from ganjax.weights import Model
 
 
 def encode(model: Model | PathLike, pictures: Iterable[Any]) -> Encoding:
-    """A row for each picture, of any size, depth and channels. A model of patches gives their mean."""
+    """Computes the latent code E(x) and the encoder's features of each image.
+
+    Args:
+        model: A BiGAN, or anything that `ganjax.load` opens.
+        pictures: Images of any size, bit depth and channels. They are converted as the training data was.
+
+    Returns:
+        The codes, features and inferred classes, with a row for each image. A model that was trained on
+            patches gives the mean over an image's patches.
+    """
     bigan = BiGAN.expect(model)
     return encode_framed(bigan, frame_all(bigan, pictures))
 

@@ -28,11 +28,11 @@ def animate(
     codec: CodecName | None = None,
     crf: int | None = None,
 ) -> int:
-    """Moves a picture as a video moves. Animate only people who have agreed to it.
+    """Animates an image with the motion of a video. Animate only people who have agreed to it.
 
     Args:
         model: A run folder, a .safetensors file, or a .pth.tar checkpoint of the PyTorch port.
-        source: The picture to animate.
+        source: The image to animate.
         driving: A video, a folder of frames, a strip of frames, or keypoints saved earlier.
         out: The video or animation to write, with the driver's timing and sound.
         crop: Finds the face in the source and the driver, or takes their middle squares. By default, as the
@@ -43,11 +43,11 @@ def animate(
         start: The driver's frame that stands for the source. By default, the one most like it.
         movement: Scales the motion.
         adapt_scale: Also scales it by the size of the source's keypoints over the driver's.
-        yaw: Holds this angle, in degrees. Models are best within 45.
-        pitch: Likewise, within 20.
-        roll: Likewise, within 20.
+        yaw: Fixes the head's yaw, in degrees. Models are best within 45.
+        pitch: Fixes the head's pitch, in degrees. Models are best within 20.
+        roll: Fixes the head's roll, in degrees. Models are best within 20.
         save_keypoints: An .npz file for the driver's motion, to give as --driving later.
-        codec: By default, the most widely played one that the container takes.
+        codec: The video codec. By default, the most widely played one that the container takes.
         crf: The constant rate factor: lower is better and larger.
     """
     transfer = {"relative": not absolute, "start": start, "movement": movement, "adapt_scale": adapt_scale}

@@ -171,9 +171,12 @@ def animate(
     crop: Crop | None = None,
     **transfer: Any,
 ) -> np.ndarray:
-    """The source picture, moved as in the driving frames or in `track`'s result.
+    """Animates a source image with the motion of some driving frames.
 
     Args:
+        model: A face-vid2vid model, or anything that `ganjax.load` opens.
+        source: The image to animate, (height, width, channels).
+        driving: The driving frames, or their poses from `track`.
         crop: "face" finds the face in both, and "middle" takes their middle squares. None does as the model
             was trained.
         transfer: `Transfer`'s fields, such as `relative=False` or `yaw=30`.

@@ -31,7 +31,16 @@ def open_clips(
 
 
 def evaluate(model: Animator | PathLike, data: PathLike, *, split: Choice | None = None) -> dict[str, Any]:
-    """Scores on one part of the data: by default, one that the model was not trained on."""
+    """Reconstructs each clip from its first frame, and scores the result.
+
+    Args:
+        model: A face-vid2vid model, or anything that `ganjax.load` opens.
+        data: A clip, or a folder of clips.
+        split: The split to score. By default, one that the model was not trained on.
+
+    Returns:
+        `l1`, `psnr` and `ssim`, the same for copying the first frame, and with pose labels `pose_error`.
+    """
     model = Animator.expect(model)
     name, found = parts.scored(data, open_clips(model.size, model.crop, data), split, model.splits)
     return score(model, list(found)) | {"split": name}

@@ -27,6 +27,8 @@ class Pose(NamedTuple):
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Geometry:
+    """The number of keypoints, and the conventions for their coordinates and rotations."""
+
     keypoints: int = 15
     convention: Literal["exact", "upstream", "beta"] = "exact"
     """Weights from the PyTorch port depend on its quirks: pi is 3.14, and grids are laid out from corner to

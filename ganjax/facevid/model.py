@@ -23,6 +23,8 @@ from ganjax.weights import Model, check_match
 
 @dataclasses.dataclass(frozen=True)
 class Networks:
+    """The architectures of the generator, the canonical keypoint detector and the pose estimator."""
+
     generator: Generator = Generator()
     canonical: Canonical | Template = Canonical()
     estimator: Estimator | Tracker = Estimator()
@@ -49,7 +51,7 @@ class Networks:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Animator(Model):
-    """The weights are those of `generator`, `canonical` and `estimator`.
+    """A trained face-vid2vid model, with the weights of `generator`, `canonical` and `estimator`.
 
     Pictures are (batch, size, size, 3), as uint8 or in [0, 1]. For further training, the extras may hold a
     discriminator and Adam's moments.

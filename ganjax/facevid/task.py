@@ -26,6 +26,8 @@ _ROWS = 4
 
 @dataclasses.dataclass(frozen=True)
 class Animation:
+    """The task of animation: training on pairs of frames from a clip, and scoring reconstructed clips."""
+
     former_defaults: ClassVar[dict[str, object]] = {"crop": "middle"}
 
     size: int = 256

@@ -13,6 +13,8 @@ from flax import struct
 
 
 class Given(struct.PyTreeNode):
+    """What each of a BiGAN's networks is told beside its inputs: shapes, class labels and random keys."""
+
     shape: tuple[int, int, int] = struct.field(pytree_node=False)
     """The pictures' height, width and channels."""
     outputs: int = struct.field(pytree_node=False)

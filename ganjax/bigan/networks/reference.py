@@ -17,7 +17,7 @@ _INITIALISER = nn.initializers.normal(0.02)
 
 
 class ReferenceGenerator(nn.Module):
-    """A dense layer and four doublings, which widen as they go."""
+    """The generator of the recipe `bigan`: a dense layer and four x2 upsampling layers."""
 
     width: int = 64
 

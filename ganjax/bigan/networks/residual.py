@@ -59,6 +59,8 @@ class _Pyramid(nn.Module):
 
 
 class ResidualGenerator(_Pyramid):
+    """The generator of `bigan-modern`: residual blocks without normalisation, from a code to an image."""
+
     @nn.compact
     def __call__(self, z: jax.Array, given: Given) -> jax.Array:
         coarsest, *finer = reversed(self.levels(given))
@@ -75,6 +77,8 @@ class ResidualGenerator(_Pyramid):
 
 
 class ResidualEncoder(_Pyramid):
+    """The encoder of `bigan-modern`: residual blocks without normalisation, from an image to its code."""
+
     features: int = 256
     """The width of the last hidden layer, whose values are the features."""
 

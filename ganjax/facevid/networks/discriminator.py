@@ -11,6 +11,8 @@ from ganjax.types import require
 
 
 class Discriminator(nn.Module):
+    """A multi-scale patch discriminator, whose features also serve the feature-matching loss."""
+
     width: int = 64
     levels: int = 4
     shrinks: tuple[int, ...] = (1,)

@@ -27,6 +27,8 @@ class Flow(NamedTuple):
 
 
 class DenseMotion(nn.Module):
+    """Predicts a dense flow field and an occlusion map from the source's and the driver's keypoints."""
+
     former_defaults: ClassVar[dict[str, object]] = {"local": False}
 
     width: int = 32
