@@ -1,5 +1,6 @@
 """A model's figures on a data set."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -155,27 +156,49 @@ def _anomalous(
 
 
 def _detection(model: AnyModel, found: Images, anomalous: tuple[str, ...], data: PathLike) -> dict[str, Any]:
-    """The figures of all kinds of anomaly together, and of each against the normal pictures."""
-    limit, labels = detection.threshold(model), () if found.labels is None else found.labels
-    kinds = np.array([found.classes[label] for label in labels] or [""] * len(found))
+    limit = detection.threshold(model)
+    return against_truth(detection.measure_all(model, found), found, anomalous, data, limit, model.form.size)
+
+
+def against_truth(
+    measured: Iterable[tuple[float, np.ndarray]],
+    found: Images,
+    anomalous: tuple[str, ...],
+    data: PathLike,
+    limit: float | None = None,
+    size: tuple[int, int] | None = None,
+) -> dict[str, Any]:
+    """Any detector's figures for all kinds of anomaly together, and for each against the normal images.
+
+    Args:
+        measured: Each image's score and map.
+        found: The images.
+        anomalous: Their classes that are anomalies.
+        data: The data set, whose masks are used if it has any.
+        limit: The detector's threshold, if it has one.
+        size: What the detector brought the images to, if anything.
+    """
+    kinds = np.full(len(found), "") if found.labels is None else np.array(found.classes)[found.labels]
     normal = ~np.isin(kinds, anomalous)
     truth = GroundTruth.find(data, [found.name(i) for i in np.flatnonzero(~normal)]) if anomalous else None
     scores, pixels = np.zeros(len(found)), {kind: PixelCounts() for kind in (None, *anomalous) if truth}
-    for i, (scores[i], plane) in enumerate(detection.measure_all(model, found)):
-        if truth and normal[i]:
-            pixels[None].add(plane, np.zeros(plane.shape, bool))
-        elif truth:
-            pixels[kinds[i]].add(plane, truth.read(found.name(i), plane.shape, model.form.size))
+    for i, (score, plane) in enumerate(measured):
+        scores[i] = score
+        if truth:
+            mask = np.zeros(plane.shape, bool) if normal[i] else truth.read(found.name(i), plane.shape, size)
+            pixels[None if normal[i] else kinds[i]].add(plane, mask)
 
-    def figures(*some: str) -> dict[str, float]:
+    def flagged(name: str, chosen: np.ndarray) -> dict[str, float]:
+        return {} if limit is None else {name: float(np.mean(scores[chosen] > limit))}
+
+    def figures(*some: str) -> dict[str, Any]:
         chosen = np.isin(kinds, some)
         return (
             ranking(scores[chosen | normal], chosen[chosen | normal])
-            | (PixelCounts.ranking([pixels[kind] for kind in (None, *some)]) if truth else {})
-            | {"detected": float(np.mean(scores[chosen] > limit))}
+            | (PixelCounts.ranking(pixels[kind] for kind in (None, *some)) if truth else {})
+            | flagged("detected", chosen)
         )
 
-    found_all = figures(*anomalous) | {"anomalous": list(anomalous)} if anomalous else {}
+    together = figures(*anomalous) | {"anomalous": list(anomalous)} if anomalous else {}
     by_kind = {kind: {"count": int(np.sum(kinds == kind))} | figures(kind) for kind in anomalous}
-    false_alarms = {"false_alarms": float(np.mean(scores[normal] > limit))}
-    return found_all | false_alarms | ({"by_kind": by_kind} if len(by_kind) > 1 else {})
+    return together | flagged("false_alarms", normal) | ({"by_kind": by_kind} if len(by_kind) > 1 else {})

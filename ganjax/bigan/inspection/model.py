@@ -62,18 +62,11 @@ class Inspector(Model):
         return load_backbone(self.backbone_weights, self.backbone_digest)
 
     def measure(self, pixels: np.ndarray) -> tuple[float, np.ndarray]:
-        """The score and the map of an image in the model's form.
-
-        A patch's distance from the memory is averaged over the layers. The score is the highest of those, and
-        the map is all of them, smoothed and at the image's size.
-        """
+        """The score and map of an image in the model's form, by its patches' distances from the memory."""
         require(np.isfinite(pixels).all(), "the data has values that are not finite")
         run = functools.partial(_distances, self.features, self.space, self.load_backbone(), self._banks)
         size = 1 if compute.current().platform == "cpu" else 8
-        distances = self.gather(run, [tiling.cut(pixels, self.tile)], size)
-        coarse = tiling.join(distances, *tiling.layout(pixels, self.tile))
-        smooth = Image.fromarray(ndimage.gaussian_filter(coarse, SMOOTHING, mode="nearest"))
-        return float(coarse.max()), np.array(smooth.resize(pixels.shape[1::-1], Image.Resampling.BILINEAR))
+        return score_and_map(self.gather(run, [tiling.cut(pixels, self.tile)], size), pixels, self.tile)
 
     @functools.cached_property
     def _banks(self) -> list[Bank]:
@@ -87,6 +80,13 @@ class Inspector(Model):
 
     def _weights_with(self, others: Sequence[Any]) -> list[Params]:
         raise UserError("memory banks cannot be averaged; to add images to one, train with --init")
+
+
+def score_and_map(distances: np.ndarray, pixels: np.ndarray, tile: int) -> tuple[float, np.ndarray]:
+    """The highest distance of an image's patches, and all of them, smoothed and at the image's size."""
+    coarse = tiling.join(distances, *tiling.layout(pixels, tile))
+    smooth = Image.fromarray(ndimage.gaussian_filter(coarse, SMOOTHING, mode="nearest"))
+    return float(coarse.max()), np.array(smooth.resize(pixels.shape[1::-1], Image.Resampling.BILINEAR))
 
 
 @functools.partial(compute.jit, static_argnums=0)
