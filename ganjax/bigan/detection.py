@@ -148,9 +148,9 @@ def overlay(model: Model | PathLike, pixels: np.ndarray, finding: Finding) -> np
     """
     loaded = any_model(model)
     (pixels,) = encoding.frame_all(loaded, [pixels])
-    photo = grids.sheet(loaded.space.to_bytes(loaded.space.scale(pixels))[None], border=0)
+    photo = grids.sheet(loaded.space.to_bytes(loaded.space.scale(pixels[None])), border=0)
     opacity = (0.6 * _heat(loaded, finding.map) - 0.15).clip(0, 1)[..., None]
-    tinted = np.rint(photo + opacity * (np.float32([255, 200, 0]) - photo)).astype(np.uint8)
+    tinted = np.rint(photo + opacity * (np.array([255, 200, 0], np.float32) - photo)).astype(np.uint8)
     if finding.anomalous:
         mask, width = defect_mask(loaded, finding), max(pixels.shape[:2]) // 400 + 1
         tinted[mask & ~ndimage.minimum_filter(mask, 2 * width + 1, mode="constant")] = (255, 0, 0)

@@ -1,5 +1,6 @@
 """A model's figures on a data set."""
 
+import collections
 from collections.abc import Iterable
 from typing import Any
 
@@ -181,7 +182,8 @@ def against_truth(
     kinds = np.full(len(found), "") if found.labels is None else np.array(found.classes)[found.labels]
     normal = ~np.isin(kinds, anomalous)
     truth = GroundTruth.find(data, [found.name(i) for i in np.flatnonzero(~normal)]) if anomalous else None
-    scores, pixels = np.zeros(len(found)), {kind: PixelCounts() for kind in (None, *anomalous) if truth}
+    scores = np.zeros(len(found))
+    pixels: dict[str | None, PixelCounts] = collections.defaultdict(PixelCounts)
     for i, (score, plane) in enumerate(measured):
         scores[i] = score
         if truth:

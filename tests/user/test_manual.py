@@ -25,6 +25,7 @@ SMALL = {
     "esrgan-compact": {"psnr.generator": Compact(width=4, depth=1), **_SMALL_GAN},
     "esrgan-finetune": _SMALL_GAN,
     "distaug-15m": {"transformer": Transformer(4, 1, cycle=("local",)), "samples": 1},
+    "bigan-anomaly": {"memory": 64},
     "bigan-modern": {"generator.width": 2, "encoder.width": 2, "discriminator.width": 2},
 }
 
