@@ -126,16 +126,13 @@ def heat_map(model: AnyModel, plane: np.ndarray) -> np.ndarray:
 def defect_mask(model: Model | PathLike, finding: Finding) -> np.ndarray:
     """Whether each pixel of a finding's map is part of a defect. None is, unless the image is anomalous.
 
-    The pixel threshold is the median of the held-out normal images' peaks. Of the connected regions above it,
-    those are kept that pass the model's threshold too, and always the one with the map's peak.
+    The pixel threshold is the model's own. Where scores are not in the map's units, it lies halfway from
+    a normal image's peak to this one's. It is lowered if need be, so that the mask takes in the map's peak.
     """
-    loaded, plane = any_model(model), finding.map
-    if not finding.anomalous:
-        return np.zeros(plane.shape, bool)
+    loaded, plane, peak = any_model(model), finding.map, finding.map.max()
     same_units = isinstance(loaded, Inspector) or loaded.detector.score == "region"
-    high = min(threshold(loaded), plane.max()) if same_units else plane.max()
-    regions, _ = ndimage.label(plane >= min(loaded.extras["normal_peak"][0], high), np.ones((3, 3)))
-    return np.isin(regions, np.unique(regions[plane >= high]))
+    level = threshold(loaded) if same_units else (loaded.extras["normal_peak"][0] + peak) / 2
+    return (plane >= min(level, 0.95 * peak)) & finding.anomalous
 
 
 def overlay(model: Model | PathLike, pixels: np.ndarray, finding: Finding) -> np.ndarray:

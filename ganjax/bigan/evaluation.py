@@ -181,7 +181,9 @@ def against_truth(
     """
     kinds = np.full(len(found), "") if found.labels is None else np.array(found.classes)[found.labels]
     normal = ~np.isin(kinds, anomalous)
-    truth = GroundTruth.find(data, [found.name(i) for i in np.flatnonzero(~normal)]) if anomalous else None
+    truth = (
+        GroundTruth.find(data, [found.name(int(i)) for i in np.flatnonzero(~normal)]) if anomalous else None
+    )
     scores = np.zeros(len(found))
     pixels: dict[str | None, PixelCounts] = collections.defaultdict(PixelCounts)
     for i, (score, plane) in enumerate(measured):

@@ -128,6 +128,7 @@ def test_anomalies_writes_each_images_files_and_a_page_with_the_worst_first(home
     assert mask[SPOT].all()
     assert not mask[:, :95].any()
     assert not np.asarray(Image.open(out / "masks/0 fine.png.png")).any()
+    np.testing.assert_array_equal(mask, finding.map >= ganjax.load(home / "run").extras["normal_scores"][-1])
     overlay = bigan.overlay(home / "run", flawed, finding)
     np.testing.assert_allclose(overlay[:, :60, 2], flawed[:, :60], atol=8)
     assert mask[(overlay == (255, 0, 0)).all(-1)].mean() == 1
