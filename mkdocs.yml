@@ -10,7 +10,7 @@ validation:
 
 nav:
   - index.md
-  - Systems: [esrgan.md, bigan.md, inspection.md, gmvae.md, distaug.md, facevid.md]
+  - Systems: [esrgan.md, bigan.md, gmvae.md, distaug.md, facevid.md]
   - training.md
   - data.md
   - losses.md
