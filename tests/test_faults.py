@@ -28,7 +28,7 @@ def contents(folder, pattern="*"):
 
 
 def exhaust_memory(*_):
-    return jax.jit(lambda: jnp.arange(1 << 46, dtype=jnp.int8))().block_until_ready()
+    return jnp.zeros((1 << 23, 1 << 23), jnp.int8).block_until_ready()
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ import ganjax
 from ganjax.esrgan import evaluation
 from ganjax.esrgan.pairs import Pair
 from ganjax.metrics import quality
+from ganjax.nn import compute
 
 JUDGED = ("JPEG 75", "Noisy")
 """The sets that get perceptual scores too."""
@@ -23,7 +24,14 @@ def versions(photo: Image.Image, scale: int, rng: np.random.Generator) -> dict[s
     return {"Clean": low, **coded, "Noisy": damage.coded(noisy, "jpeg", quality=85)}
 
 
-def main(models: list[str], /, photos: Path, scale: int = 4, metrics: tuple[quality.Name, ...] = ()) -> None:
+def main(
+    models: list[str],
+    /,
+    photos: Path,
+    scale: int = 4,
+    metrics: tuple[quality.Name, ...] = (),
+    precision: compute.InferencePrecision = "auto",
+) -> None:
     """Prints a Markdown row for each model.
 
     Args:
@@ -31,6 +39,7 @@ def main(models: list[str], /, photos: Path, scale: int = 4, metrics: tuple[qual
         photos: A folder of PNG files whose sides are multiples of the scale.
         scale: How many times they are shrunk.
         metrics: More scores beside PSNR, for two of the sets.
+        precision: The networks' arithmetic. Only the shipped models are calibrated for int8.
     """
     rng, sets = np.random.default_rng(0), {}
     for path in sorted(photos.glob("*.png")):
@@ -43,10 +52,9 @@ def main(models: list[str], /, photos: Path, scale: int = 4, metrics: tuple[qual
         name, _, alpha = spec.partition("@")
         model = ganjax.load(name, scale=scale)
         model = model.blend(float(alpha)) if alpha else model
-        scores = {
-            k: evaluation.score(model, pairs, metrics if k in JUDGED else ()) for k, pairs in sets.items()
-        }
-        cells = (f"{scores[name][metric]:.3f}" for name, metric in columns)
+        with compute.at(precision):
+            scores = {k: evaluation.score(model, x, metrics if k in JUDGED else ()) for k, x in sets.items()}
+        cells = (f"{scores[name][metric]:.4f}" for name, metric in columns)
         print(f"| {spec} |", " | ".join(cells), "|", flush=True)
 
 

@@ -22,8 +22,6 @@ from ganjax.esrgan.pairs import Pair
 from ganjax.losses.pixel import l1
 from ganjax.training import Loss, Optax, Recipe, RunSettings, Splits, Stage, Term
 
-LOW_SIDE = 32
-
 
 @dataclasses.dataclass(frozen=True)
 class Photos:
@@ -31,6 +29,8 @@ class Photos:
 
     scale: int
     clean_share: float
+    side: int
+    """Of the low-resolution crops."""
 
     def open(self, data: str, validation: str) -> Splits:
         held_out: dict[str, list[Pair]] = {"clean": [], "jpeg": []}
@@ -42,7 +42,7 @@ class Photos:
                     held_out[name].append(Pair(path.name, np.asarray(high), np.asarray(seen)))
         stack = np.load(data, mmap_mode="r")
         return Splits(
-            damage.Pairs(stack, self.scale, LOW_SIDE * self.scale, self.clean_share),
+            damage.Pairs(stack, self.scale, self.side * self.scale, self.clean_share),
             str(len(stack)),
             held_out,
         )
@@ -70,7 +70,9 @@ def muon(rate: float) -> Optax:
 
 
 def trainer(workdir: Path, data: Path, validation: Path) -> Callable[..., Upscaler]:
-    def train(name: str, start: Upscaler, steps: int, rate: float, *, sharp: bool = False) -> Upscaler:
+    def train(
+        name: str, start: Upscaler, steps: int, rate: float, *, side: int = 32, sharp: bool = False
+    ) -> Upscaler:
         loss = {"pixel": Term(1.0, terms.rmse)}
         if sharp:
             loss = {
@@ -81,12 +83,12 @@ def trainer(workdir: Path, data: Path, validation: Path) -> Callable[..., Upscal
         start.save(init := workdir / f"{name}-start.safetensors")
         recipe = Recipe(
             name,
-            Photos(start.scale, clean_share=0.25 if sharp else 0.5),
+            Photos(start.scale, clean_share=0.25 if sharp else 0.5, side=side),
             (Stage("fit", PixelPhase(optimizer=muon(rate), loss=Loss(loss), flips=False, ema=0.99), steps),),
             data=str(data),
             validation=str(validation),
             init=str(init),
-            batch_size=8 if sharp else 16,
+            batch_size=8 if sharp or side > 32 else 16,
             seed=steps,
             run=RunSettings(log_every=50, eval_every=500),
         )
@@ -114,12 +116,18 @@ def main(workdir: Path, start: str, photos: list[Path], validation: Path) -> Non
         validation: A folder of photos to follow progress on. Nothing is learnt from them.
     """
     keep_freed_memory()
-    train = trainer(workdir, pictures.write(workdir / "pictures.npy", photos), validation)
+    train = trainer(workdir, data := pictures.write(workdir / "pictures.npy", photos), validation)
     x4 = train("x4-first", surgery.widened(ganjax.load(start).blend(0), 64), 1000, 1e-3)
     x4 = train("x4", x4, 8000, 7e-4)
-    packed(x4, train("x4-sharp", x4, 1300, 7e-4, sharp=True)).save(workdir / "compact-x4.safetensors")
     x2 = train("x2", surgery.halved(x4), 600, 5e-4)
-    packed(x2, train("x2-sharp", x2, 300, 5e-4, sharp=True)).save(workdir / "compact-x2.safetensors")
+    # The sharp generators stop short, since the whole way adds grain to skin.
+    sharp_x4 = x4.interpolate(train("x4-sharp", x4, 1300, 7e-4, sharp=True), 0.7)
+    sharp_x2 = x2.interpolate(train("x2-sharp", x2, 300, 5e-4, sharp=True), 0.7)
+    x4 = train("x4-more", x4, 3000, 4e-4)
+    x4 = train("x4-large", x4, 800, 1.5e-4, side=56)
+    x4 = train("x4-larger", x4, 2000, 2.5e-4, side=56)
+    packed(x4, sharp_x4, data).save(workdir / "compact-x4.safetensors")
+    packed(x2, sharp_x2, data).save(workdir / "compact-x2.safetensors")
 
 
 if __name__ == "__main__":

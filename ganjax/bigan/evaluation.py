@@ -189,7 +189,11 @@ def against_truth(
     for i, (score, plane) in enumerate(measured):
         scores[i] = score
         if truth:
-            mask = np.zeros(plane.shape, bool) if normal[i] else truth.read(found.name(i), plane.shape, size)
+            mask = (
+                np.zeros(plane.shape, bool)
+                if normal[i]
+                else truth.read(found.name(int(i)), plane.shape, size)
+            )
             pixels[None if normal[i] else kinds[i]].add(plane, mask)
 
     def flagged(name: str, chosen: np.ndarray) -> dict[str, float]:

@@ -27,7 +27,7 @@ PROCESSORS = 132  # on an H100 SXM; on a smaller card the schedule is less even,
 SHARED_BYTES = 227 * 1024
 PIXEL_BYTES = 2 * PLANE
 PATCH = 8  # one tensor-core instruction covers 8x8 pixels
-SWIZZLED = (plgpu.SwizzleTransform(PIXEL_BYTES),)
+SWIZZLED = (plgpu.SwizzleTransform(PIXEL_BYTES),)  # type: ignore[abstract]
 UNSWIZZLED = 16
 COMPILER_PARAMS = plgpu.CompilerParams(
     lowering_semantics=plgpu.LoweringSemantics.Lane, unsafe_no_auto_barriers=True

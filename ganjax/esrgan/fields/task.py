@@ -121,7 +121,7 @@ class Fields:
 
 def _some(found: Sequence[Pair], count: int) -> list[Pair]:
     """Drawn at random, since a fixed stride could meet the same level every time."""
-    return [found[i] for i in sorted(np.random.default_rng(0).permutation(len(found))[:count])]
+    return [found[i] for i in sorted(np.random.default_rng(0).permutation(len(found))[:count].tolist())]
 
 
 def _no_worse_than_bicubic(model: Upscaler, held_out: Sequence[Pair]) -> Upscaler:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def measures(results: Sequence[Labelled], clusters: int, preparation: Preparatio
     table = {}
     for name in found[0]:
         values = np.concatenate([one[name] for one in found])
-        middle = np.mean if values.dtype == bool else lambda x: quantile(x, 0.5)
+        middle: Any = np.mean if values.dtype == bool else lambda x: quantile(x, 0.5)
         table[name] = np.array(
             [middle(x) if len(x := values[members == c]) else np.nan for c in range(clusters)]
         )

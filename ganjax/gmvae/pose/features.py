@@ -152,7 +152,7 @@ def windows(
     known = np.concatenate(each)
     present = np.concatenate([(x.cumsum() > 0) & (x[::-1].cumsum()[::-1] > 0) for x in each])
     kept = known[found.middles] & present[found.rows] & present[found.rows + preparation.length - 1]
-    some = found.values[np.flatnonzero(known)[spread_out(known.sum(), 100_000)]]
+    some = found.values[np.flatnonzero(known)[spread_out(int(known.sum()), 100_000)]]
     wanted = spreads(kinds(recordings[0], preparation), preparation)
     mean, scale = some.mean(0, np.float64), np.hypot(some.std(0, np.float64), SMALLEST_SPREAD) / wanted
     return dataclasses.replace(

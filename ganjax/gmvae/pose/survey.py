@@ -66,7 +66,7 @@ class Survey:
 
         faults = {}
         for a, animal in enumerate(animals):
-            shares = seen[:, a].sum(0) / max(seen[:, a].any(1).sum(), 1)
+            shares = seen[:, a].sum(0) / max(int(seen[:, a].any(1).sum()), 1)
             owner = f" of {animal}" if len(animals) > 1 else ""
             for p in np.flatnonzero(shares < SEEN_ENOUGH).tolist():
                 faults[key(tracks.parts[p])] = (

@@ -64,8 +64,10 @@ def write(path: Path, picture: Picture) -> None:
     import imagecodecs
 
     # Run-length coding after the Paeth filter is as small as zlib's default on photos, and far faster.
-    settings = {"level": 1, "strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.PAETH}
-    encoded = memoryview(imagecodecs.png_encode(np.ascontiguousarray(squeezed(picture.pixels)), **settings))
+    pixels, png = np.ascontiguousarray(squeezed(picture.pixels)), imagecodecs.PNG
+    encoded = memoryview(
+        imagecodecs.png_encode(pixels, level=1, strategy=png.STRATEGY.RLE, filter=png.FILTER.PAETH)
+    )
     with path.open("wb") as file:
         file.write(encoded[:_END_OF_HEADER])
         for kind, content in _tags(picture):

@@ -48,7 +48,7 @@ def read(path: Path) -> list[Picture]:
         require(pages and ended, f"it is cut short or damaged after {len(pages)} page(s)")
         require(not file.is_dng, "it is a camera's raw file; export it as TIFF or JPEG")
         # Where nothing describes a stack, tifffile's series would sort the pages by size.
-        parts: list[Any] = file.series
+        parts: list[Any] = list(file.series)
         if not parts or parts[0].kind in ("generic", "uniform") or not _is_stored_plainly(parts[0].keyframe):
             parts = pages
         parts = [part for part in parts if not (part.keyframe.is_reduced or part.keyframe.is_mask)]

@@ -72,7 +72,7 @@ def _sleap(file: Any) -> Tracks:
         if "point_scores" in file:
             scores = block(file["point_scores"], [axis for axis in axes if axis != "xy"], some)
         else:
-            scores = np.full(np.delete(xy.shape, order[-1]), np.nan)
+            scores = np.full(xy.take(0, order[-1]).shape, np.nan)
         poses = np.concatenate([xy, np.expand_dims(scores, order[-1])], order[-1]).transpose(order)
         frames, tracks = np.nonzero(~np.isnan(poses[..., 0]).all(-1))
         blocks.append((start + frames, tracks, poses[frames, tracks].astype(np.float32)))

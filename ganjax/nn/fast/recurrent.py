@@ -1,5 +1,7 @@
 """The fast path of the bidirectional GRU, whose loops hold only what must be sequential."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -68,7 +70,7 @@ def _backward(residuals: tuple, d_states: jax.Array) -> tuple[jax.Array, ...]:
     last = jnp.zeros_like(befores[:, 0], jnp.float32), gates, recalled
     _, d_driven, d_recalled = lax.fori_loop(0, length, step, last)
     d_recurrent = lax.collapse(_join(d_driven[..., : 2 * kernel.shape[1]], d_recalled), 1, 3)
-    options = {"precision": exact(kernel), "preferred_element_type": jnp.float32}
+    options: dict[str, Any] = {"precision": exact(kernel), "preferred_element_type": jnp.float32}
     d_kernel = jnp.einsum("dnh,dng->dhg", lax.collapse(befores, 1, 3), d_recurrent, **options)
     d_offset, d_bias = (
         d.sum(1, jnp.float32, keepdims=True) for d in (lax.collapse(d_driven, 1, 3), d_recurrent)
