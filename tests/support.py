@@ -52,7 +52,10 @@ def winds(times, side):
     noise = np.random.default_rng(0).normal(size=(2, times, 2, side, side))
     stream = ndimage.gaussian_filter(noise, 2, mode="wrap", axes=(3, 4))
     u, v = np.tanh(stream / stream.std()).astype(np.float32)
-    dims, days = ("time", "level", "lat", "lon"), np.datetime64("2020-01-01") + np.arange(times)
+    dims, days = (
+        ("time", "level", "lat", "lon"),
+        np.datetime64("2020-01-01") + np.arange(times, dtype="m8[D]"),
+    )
     return xarray.Dataset(
         {
             "u": (dims, 9 * u - 20, {"units": "m s-1", "standard_name": "eastward_wind"}),

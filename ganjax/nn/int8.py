@@ -5,6 +5,7 @@ was seen to cover. The step sizes are folded into the kernel, which then gets on
 Sums are exact in 32 bits, and everything between convolutions stays in float32.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -118,12 +119,18 @@ def _convolve(layer: Layer, x: jax.Array, padding: Padding) -> jax.Array:
     # Padding comes first, since a zero is not stored as 0. XLA fuses all this with the layer before.
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
     q = lax.optimization_barrier((x * layer.gain + layer.zero).round().clip(-128, 127).astype(jnp.int8))
-    layout = ("NHWC", "HWIO", "NHWC")
-    sums = lax.conv_general_dilated(
-        q, layer.kernel, (1, 1), "VALID", dimension_numbers=layout, preferred_element_type=jnp.int32
+    sides, layout = layer.kernel.shape[:2], ("NHWC", "HWIO", "NHWC")
+    margins = [(side // 2, (side - 1) // 2) for side in sides]
+    inside = np.s_[:, *(slice(before, -after or None) for before, after in margins)]
+    convolve = functools.partial(
+        lax.conv_general_dilated,
+        q,
+        layer.kernel,
+        (1, 1),
+        dimension_numbers=layout,
+        preferred_element_type="i4",
     )
+    # JAX 0.10 is far slower without padding of its own.
+    sums = convolve("VALID") if jax.__version_info__ >= (0, 12) else convolve(margins)[inside]
     y = sums[..., : len(layer.scale)] * layer.scale + layer.offset
-    if layer.own is None:
-        return y
-    top, left = (side // 2 for side in layer.kernel.shape[:2])
-    return y + q[:, top : top + y.shape[1], left : left + y.shape[2]] * layer.own
+    return y if layer.own is None else y + q[inside] * layer.own

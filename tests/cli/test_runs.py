@@ -27,7 +27,7 @@ def recorded(recipe, folder):
 @pytest.mark.parametrize("system", catalog.SYSTEMS)
 def test_a_version_1_runs_checkpoint_is_its_model_and_its_config_its_recipe(system):
     recipe, model = ganjax.recipe(RUNS / system / "config.json"), ganjax.load(RUNS / system)
-    assert config.differences(tiny(system), recipe) == []
+    assert config.differences(tiny(system, **config.former_defaults(tiny(system))), recipe) == []
     (checkpoint,) = (RUNS / system / recipe.stages[-1].name / "checkpoints").iterdir()
     kept = ganjax.load(checkpoint)
     assert_same_bits(kept.arrays, model.arrays | ({"extras": {}} if system == "bigan" else {}))

@@ -59,7 +59,8 @@ def test_full_size_recipes_lower_for_tpu_and_cuda(name):
     recipe = catalog.recipe(name)
     data = Crops([Pair("black", np.zeros((256, 256, 3), np.uint8))], recipe.task.crop)
     if name == "esrgan-fields":
-        data = FieldCrops([Pair("wind", wind(0, 96), variables=(Variable("u"), Variable("v")))], 96, "uv", ())
+        pairs = [Pair("wind", wind(0, 96), variables=(Variable("u"), Variable("v")))]
+        data = FieldCrops(pairs, pairs, 96, "uv", ())
     model = None
     if recipe.stages[0].method.generator is None:
         model = Upscaler(generator=RRDB(), params={"generator": Upscaler(generator=RRDB()).shapes()})

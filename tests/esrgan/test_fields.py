@@ -33,14 +33,14 @@ def test_a_field_comes_out_the_same_in_any_type_and_unit(shipped, channels):
 
 
 def test_a_float_photo_comes_out_as_its_bytes_would(shipped):
-    want = upscale(shipped, photo())
+    want = upscale(shipped, photo(), precision="float32")
     np.testing.assert_allclose(upscale(shipped, photo() / 255).clip(0, 1) * 255, want, atol=0.51)
     assert np.abs(upscale(shipped, np.float32(photo()), kind="photo") - want).mean() < 1
 
 
 def test_the_user_settles_what_it_is(shipped):
     fog = np.uint8(SMOOTH / 10 + 100)
-    as_photo, as_field = upscale(shipped, fog), upscale(shipped, np.float32(fog))
+    as_photo, as_field = upscale(shipped, fog, precision="float32"), upscale(shipped, np.float32(fog))
     assert np.abs(as_photo - as_field).max() > 1
     np.testing.assert_allclose(upscale(shipped, fog, kind="field"), as_field, atol=0.51)
     np.testing.assert_allclose(

@@ -38,7 +38,8 @@ def half_the_squares(params):
 @pytest.mark.parametrize("system", catalog.SYSTEMS)
 def test_every_system_takes_a_term_an_optimizer_for_each_network_and_frozen_leaves(system):
     """The term's gradient is the parameters themselves, so SGD at a rate of 0.25 leaves three quarters."""
-    recipe, start = tiny(system), ganjax.load(RUNS / system)
+    recipe, start = ganjax.recipe(RUNS / system / "config.json"), ganjax.load(RUNS / system)
+    recipe = config.override(recipe, {"data": tiny(system).data})
     own = {name: optax.sgd(0.25) for name in start.params if name != "discriminator"}
     first = next(iter(own))
     own[first] = optax.inject_hyperparams(optax.sgd)(0.5)

@@ -24,7 +24,7 @@ from ganjax.types import UserError
 from ganjax.weights import Model
 from tests.support import assert_same_bits, logged, photo, regression
 from tests.systems import RUNS, stored_run, tiny
-from tests.training import test_hosts
+from tests.user import test_hosts
 from tests.user.test_buckets import EMULATOR
 
 

@@ -45,7 +45,8 @@ def _winograd(x: jax.Array, kernel: jax.Array, allow_2d: bool) -> jax.Array:
     if allow_2d and winograd_2d.pays(x, outputs):
         return winograd_2d.conv(x, kernel)
     kernel = jnp.pad(kernel, [(0, 0)] * 3 + [(0, efficient_width(outputs) - outputs)])
-    if inputs * outputs < 2048:  # too narrow to gain
+    # Narrow layers gain nothing. Nor, with JAX 0.10, do those of up to 64 channels in inference.
+    if inputs * outputs < (2048 if allow_2d or jax.__version_info__ >= (0, 12) else 64 * 64 + 1):
         return convolve(x, kernel)[..., :outputs]
     # Without the barrier, XLA would redo the activation before it for each mix of rows.
     return winograd.conv(lax.optimization_barrier(x), kernel)[..., :outputs]
