@@ -1,7 +1,6 @@
 """Finding faces, with YuNet (Wu, Peng and Yu, 2023), and the squares to crop around them."""
 
 import functools
-import importlib.util
 import logging
 import threading
 from collections.abc import Iterable
@@ -13,7 +12,7 @@ from PIL import Image
 from ganjax.data import framing
 from ganjax.io.downloads import Download
 from ganjax.io.images import Picture
-from ganjax.types import require
+from ganjax.types import import_extra, require
 
 YUNET = Download(
     "https://raw.githubusercontent.com/ShiqiYu/libfacedetection.train/"
@@ -82,12 +81,7 @@ def detect(picture: Picture) -> list[Face]:
 
 @functools.cache
 def _session() -> Any:
-    require(
-        importlib.util.find_spec("onnxruntime"),
-        "finding faces needs the onnx extra: pip install 'ganjax[onnx]'",
-    )
-    import onnxruntime
-
+    onnxruntime = import_extra("onnxruntime", "onnx", "finding faces")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # a pool would spin while frames are decoded
     return onnxruntime.InferenceSession(YUNET.fetch(), options, ["CPUExecutionProvider"])

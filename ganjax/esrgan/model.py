@@ -49,7 +49,8 @@ class Upscaler(Model):
     """A trained super-resolution model.
 
     The weights are `params["generator"]`. A GAN stage also keeps the PSNR generator that it started from, as
-    `extras["psnr"]`.
+    `extras["psnr"]`. A model that is calibrated for 8-bit integers has the range of each feature as
+    `extras["ranges"]`.
     """
 
     kind: ClassVar[str] = "esrgan"
