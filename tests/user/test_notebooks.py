@@ -31,7 +31,7 @@ def execute(clean, name, steps, source=ROOT, status=0):
 def test_on_colabs_packages_every_notebook_runs_shows_pictures_and_resumes(tmp_path):
     clean = Environment(tmp_path, "3.12")
     clean.run("pip", "install", *COLAB.split())
-    assert "restarts to load the new numpy" in execute(clean, "esrgan", 10, status=1)
+    assert "restarts to load the new numpy" in execute(clean, "fields", 10, status=1)  # and pandas
     for path in sorted(ROOT.glob("colab/*.ipynb")):
         execute(clean, path.stem, 10)
 
