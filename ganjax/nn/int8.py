@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from ganjax.nn.compute import NEWER_XLA
 from ganjax.nn.fast.convolution import efficient_width
 from ganjax.nn.rewriting import Padding, with_convolutions
 from ganjax.types import PyTree, require
@@ -131,6 +132,6 @@ def _convolve(layer: Layer, x: jax.Array, padding: Padding) -> jax.Array:
         preferred_element_type="i4",
     )
     # JAX 0.10 is far slower without padding of its own.
-    sums = convolve("VALID") if jax.__version_info__ >= (0, 12) else convolve(margins)[inside]
+    sums = convolve("VALID") if NEWER_XLA else convolve(margins)[inside]
     y = sums[..., : len(layer.scale)] * layer.scale + layer.offset
     return y if layer.own is None else y + q[inside] * layer.own

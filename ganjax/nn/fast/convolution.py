@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from ganjax.kernels.plain import mirror
-from ganjax.nn.compute import Compute, exact
+from ganjax.nn.compute import NEWER_XLA, Compute, exact
 from ganjax.nn.fast import winograd, winograd_2d
 from ganjax.nn.primitives import ConvOptions, convolve, half_padding, nearest
 
@@ -29,7 +29,7 @@ def suits_winograd(how: Compute) -> bool:
 
 def efficient_width(channels: int) -> int:
     """How many outputs to pad a kernel to. On a CPU, the newest XLA takes longer over 48 than over 64."""
-    return channels + -channels % 32 if channels > 16 and jax.__version_info__ >= (0, 12) else channels
+    return channels + -channels % 32 if channels > 16 and NEWER_XLA else channels
 
 
 def winograd_3x3(how: Compute, x: jax.Array, kernel: jax.Array, options: ConvOptions) -> jax.Array | None:
@@ -46,7 +46,7 @@ def _winograd(x: jax.Array, kernel: jax.Array, allow_2d: bool) -> jax.Array:
         return winograd_2d.conv(x, kernel)
     kernel = jnp.pad(kernel, [(0, 0)] * 3 + [(0, efficient_width(outputs) - outputs)])
     # Narrow layers gain nothing. Nor, with JAX 0.10, do those of up to 64 channels in inference.
-    if inputs * outputs < (2048 if allow_2d or jax.__version_info__ >= (0, 12) else 64 * 64 + 1):
+    if inputs * outputs < (2048 if allow_2d or NEWER_XLA else 64 * 64 + 1):
         return convolve(x, kernel)[..., :outputs]
     # Without the barrier, XLA would redo the activation before it for each mix of rows.
     return winograd.conv(lax.optimization_barrier(x), kernel)[..., :outputs]
