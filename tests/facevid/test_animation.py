@@ -64,9 +64,9 @@ def test_placing_keypoints_is_compiled_once(monkeypatch):
     """It was once compiled for every clip, which only the command line's compilation cache hid."""
     traced, rotation = [], Geometry.rotation
     monkeypatch.setattr(Geometry, "rotation", lambda *args: traced.append(1) or rotation(*args))
-    pose = Pose(np.zeros((1, 3)), np.zeros((1, 3)), np.zeros((1, 11, 3)))
+    pose = Pose(np.zeros((1, 3)), np.zeros((1, 3)), np.zeros((1, 37, 3)))  # a size no other test compiles
     for _ in range(3):
-        Transfer(relative=False).keypoints(Geometry(11), pose.expression, pose, pose)
+        Transfer(relative=False).keypoints(Geometry(37), pose.expression, pose, pose)
     assert len(traced) == 1
 
 
